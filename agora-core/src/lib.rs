@@ -1,0 +1,1 @@
+//! Agora records: canonical JSON, signing, verification, admission and the relay.

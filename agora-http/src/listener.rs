@@ -1,0 +1,177 @@
+//! Accepts connections, within caps and time-outs, and drains them at shutdown.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ConnectInfo;
+use axum::http::Request;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::Service;
+
+use crate::tls::ServerCertificate;
+
+const BACKLOG: u32 = 4096;
+/// Bounds a request's head, and what a stalled reader keeps queued in the process.
+const BUFFER_BYTES: usize = 64 * 1024;
+const DRAIN_TIME: Duration = Duration::from_secs(3);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// Connections past the cap that are held for a moment, only to be told so.
+const MAX_REFUSING: usize = 16;
+const REFUSAL_TIME: Duration = Duration::from_millis(250);
+const REFUSAL: &str = concat!(
+    "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n",
+    "content-type: application/json\r\n\r\n",
+    r#"{"error":"overloaded","message":"the server is at its limit of connections"}"#,
+);
+
+/// What one listener allows its connections.
+#[derive(Debug, Clone, Copy)]
+pub struct ConnectionLimits {
+    /// Connections open at once. Further ones get a 503.
+    pub max_connections: usize,
+    /// For a TLS handshake, for a request's head, and for idling between requests.
+    pub header_timeout: Duration,
+    /// How long a peer may leave a response unread.
+    pub write_timeout: Duration,
+}
+
+impl Default for ConnectionLimits {
+    fn default() -> Self {
+        Self {
+            max_connections: 16_384,
+            header_timeout: Duration::from_secs(15),
+            write_timeout: Duration::from_mins(2),
+        }
+    }
+}
+
+/// A bound HTTP/1.1 socket. Handlers find the peer's address as [`ConnectInfo`].
+pub struct Listener {
+    socket: TcpListener,
+    limits: ConnectionLimits,
+    certificate: Option<Arc<ServerCertificate>>,
+}
+
+impl Listener {
+    /// Binds `address`. Must be called inside a Tokio runtime.
+    pub fn bind(address: SocketAddr, limits: ConnectionLimits) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        Ok(Self { socket: socket.listen(BACKLOG)?, limits, certificate: None })
+    }
+
+    /// Speaks HTTPS, with whatever `certificate` holds when each connection arrives.
+    #[must_use]
+    pub fn with_tls(self, certificate: Arc<ServerCertificate>) -> Self {
+        Self { certificate: Some(certificate), ..self }
+    }
+
+    /// The bound address, with the port that the system chose if 0 was asked for.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// Serves until `shutdown`, then gives requests in flight three seconds to finish.
+    pub async fn serve(self, routes: axum::Router, shutdown: CancellationToken) {
+        let admitted = Arc::new(Semaphore::new(self.limits.max_connections));
+        let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
+        let connections = TaskTracker::new();
+        while let Some(accepted) = shutdown.run_until_cancelled(self.socket.accept()).await {
+            let (stream, peer) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    // Out of descriptors, as a rule: trying again at once would only spin.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+            };
+            if let Ok(permit) = admitted.clone().try_acquire_owned() {
+                let connection = Connection {
+                    peer,
+                    routes: routes.clone(),
+                    limits: self.limits,
+                    shutdown: shutdown.child_token(),
+                };
+                let certificate = self.certificate.clone();
+                connections.spawn(async move {
+                    connection.run(stream, certificate).await;
+                    drop(permit);
+                });
+            } else if self.certificate.is_none()
+                && let Ok(permit) = refusing.clone().try_acquire_owned()
+            {
+                tokio::spawn(async move {
+                    let _ = tokio::time::timeout(REFUSAL_TIME, refuse(stream)).await;
+                    drop(permit);
+                });
+            }
+        }
+        drop(self.socket);
+        connections.close();
+        let _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
+    }
+}
+
+async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
+    stream.write_all(REFUSAL.as_bytes()).await?;
+    stream.shutdown().await?;
+    // Closing with the request unread would reset the connection and discard the answer.
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+}
+
+struct Connection {
+    peer: SocketAddr,
+    routes: axum::Router,
+    limits: ConnectionLimits,
+    shutdown: CancellationToken,
+}
+
+impl Connection {
+    async fn run(self, stream: TcpStream, certificate: Option<Arc<ServerCertificate>>) {
+        let Some(certificate) = certificate else {
+            return self.speak_http(stream).await;
+        };
+        // Boxed, so that plain connections do not carry the room for a TLS session.
+        Box::pin(async move {
+            let handshake = certificate.acceptor().accept(stream);
+            if let Ok(Ok(stream)) =
+                tokio::time::timeout(self.limits.header_timeout, handshake).await
+            {
+                self.speak_http(stream).await;
+            }
+        })
+        .await;
+    }
+
+    async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(self.limits.write_timeout));
+        let service = hyper::service::service_fn(move |mut request: Request<_>| {
+            request.extensions_mut().insert(ConnectInfo(self.peer));
+            self.routes.clone().call(request)
+        });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.limits.header_timeout)
+            .max_buf_size(BUFFER_BYTES)
+            .serve_connection(TokioIo::new(Box::pin(stream)), service)
+            .with_upgrades();
+        tokio::pin!(connection);
+        if self.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Agora's storage ports on SQLite.

@@ -1,0 +1,1 @@
+//! Benchmarks and fault runs that back Agora's claims.
