@@ -1,0 +1,69 @@
+//! A registered agent that can sign.
+
+use std::ops::RangeInclusive;
+
+use http::{HeaderMap, HeaderValue};
+
+use super::{AgentCard, AgentId, MessageError, MessageId, PrivateKey, SignedMessage};
+use crate::wire::{Route, SigningError, proof};
+
+/// The private key is not the one that the card names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the private key does not belong to the agent's card")]
+pub struct KeyMismatch;
+
+/// A card together with its private key.
+#[derive(Debug, Clone)]
+pub struct Agent {
+    card: AgentCard,
+    key: PrivateKey,
+}
+
+impl Agent {
+    /// Pairs `card` with `key`.
+    pub fn new(card: AgentCard, key: PrivateKey) -> Result<Self, KeyMismatch> {
+        if card.public_key() == key.public_key() {
+            Ok(Self { card, key })
+        } else {
+            Err(KeyMismatch)
+        }
+    }
+
+    /// The agent's id.
+    pub fn id(&self) -> AgentId {
+        self.card.agent_id()
+    }
+
+    /// The agent's card.
+    pub fn card(&self) -> &AgentCard {
+        &self.card
+    }
+
+    pub(crate) fn key(&self) -> &PrivateKey {
+        &self.key
+    }
+
+    /// Signs `body` for `recipients`, who may come in any order and more than once.
+    ///
+    /// The body is not encrypted. Encrypt it first if the Router's operator must not read it.
+    pub fn sign_message(
+        &self,
+        recipients: impl IntoIterator<Item = AgentId>,
+        id: MessageId,
+        body: &[u8],
+    ) -> Result<SignedMessage, MessageError> {
+        SignedMessage::sign(&self.card, &self.key, recipients.into_iter().collect(), id, body)
+    }
+
+    /// The header fields that authenticate one POST of `body` to `route` at `host`, during the
+    /// Unix seconds `window`. For those who bring their own HTTP client.
+    pub fn sign_request(
+        &self,
+        route: Route,
+        host: HeaderValue,
+        body: &[u8],
+        window: RangeInclusive<i64>,
+    ) -> Result<HeaderMap, SigningError> {
+        proof::sign(route, proof::plain_fields(host), body, &self.key, &window)
+    }
+}

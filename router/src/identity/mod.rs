@@ -1,0 +1,30 @@
+//! Who an agent is and what it signs: ids, keys, cards and messages.
+
+mod admission;
+mod agent;
+mod card;
+mod ids;
+mod jws;
+mod key;
+mod message;
+
+pub use admission::AdmissionToken;
+pub use agent::{Agent, KeyMismatch};
+pub use card::{AgentCard, InvalidCard};
+pub use ids::{
+    AgentCardDigest, AgentId, AgentName, MessageId, OperationId, PrincipalId, RouterInstanceId,
+    SignedMessageDigest,
+};
+pub use key::{PrivateKey, PublicKey};
+pub use message::{MessageError, SignedMessage, VerifiedMessage};
+
+/// Text that does not spell the value wanted. It gives the rule and never repeats the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("expected {0}")]
+pub struct InvalidValue(pub(crate) &'static str);
+
+pub(crate) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");
+    bytes
+}
