@@ -59,6 +59,7 @@ pub struct Listener {
     socket: TcpListener,
     limits: ConnectionLimits,
     certificate: Option<Arc<ServerCertificate>>,
+    refusal: &'static str,
 }
 
 impl Listener {
@@ -68,13 +69,19 @@ impl Listener {
         socket.set_reuseaddr(true)?;
         socket.set_nodelay(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(BACKLOG)?, limits, certificate: None })
+        Ok(Self { socket: socket.listen(BACKLOG)?, limits, certificate: None, refusal: REFUSAL })
     }
 
     /// Speaks HTTPS, with whatever `certificate` holds when each connection arrives.
     #[must_use]
     pub fn with_tls(self, certificate: Arc<ServerCertificate>) -> Self {
         Self { certificate: Some(certificate), ..self }
+    }
+
+    /// Answers connections past the cap with `refusal`, a whole HTTP response.
+    #[must_use]
+    pub(crate) fn refusing_with(self, refusal: &'static str) -> Self {
+        Self { refusal, ..self }
     }
 
     /// The bound address, with the port that the system chose if 0 was asked for.
@@ -112,8 +119,9 @@ impl Listener {
             } else if self.certificate.is_none()
                 && let Ok(permit) = refusing.clone().try_acquire_owned()
             {
+                let refusing = refuse(stream, self.refusal);
                 tokio::spawn(async move {
-                    let _ = tokio::time::timeout(REFUSAL_TIME, refuse(stream)).await;
+                    let _ = tokio::time::timeout(REFUSAL_TIME, refusing).await;
                     drop(permit);
                 });
             }
@@ -124,8 +132,8 @@ impl Listener {
     }
 }
 
-async fn refuse(mut stream: TcpStream) -> io::Result<u64> {
-    stream.write_all(REFUSAL.as_bytes()).await?;
+async fn refuse(mut stream: TcpStream, refusal: &str) -> io::Result<u64> {
+    stream.write_all(refusal.as_bytes()).await?;
     stream.shutdown().await?;
     // Closing with the request unread would reset the connection and discard the answer.
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await

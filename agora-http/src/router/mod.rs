@@ -1,1 +1,117 @@
 //! The Router's and the Registry's routes.
+//!
+//! Their protocol fixes every status and body, so they get a listener of their own and none of the
+//! relay's middleware.
+
+mod gate;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agora_router::{Refusal, RegistryServer, Route, RouterServer};
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::routing::any;
+use gate::{Gate, health, refuse};
+
+use crate::{ConnectionLimits, Listener};
+
+const HEALTH_PATH: &str = "/healthz";
+const MAX_REGISTRY_REQUESTS: usize = 256;
+
+/// A slow reader of a large batch holds a request permit for this long at most.
+const WRITE_TIME: Duration = Duration::from_secs(30);
+const CONNECTION_REFUSAL: &str = concat!(
+    "HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\n",
+    "content-type: application/json\r\n\r\n",
+    r#"{"error":"overloaded"}"#,
+);
+
+struct App<S> {
+    gate: Gate,
+    server: S,
+}
+
+type RouterApp = State<Arc<App<RouterServer>>>;
+type RegistryApp = State<Arc<App<Arc<RegistryServer>>>>;
+
+/// A listener for either set of routes. Past `max_connections` it refuses in the protocol's words.
+pub fn bind(address: SocketAddr, max_connections: usize) -> io::Result<Listener> {
+    let limits =
+        ConnectionLimits { max_connections, write_timeout: WRITE_TIME, ..Default::default() };
+    Ok(Listener::bind(address, limits)?.refusing_with(CONNECTION_REFUSAL))
+}
+
+/// The Router's send, poll and health routes.
+pub fn router_routes(server: RouterServer) -> axum::Router {
+    // `any`, because axum's own method routing would take HEAD for GET and answer in other words.
+    axum::Router::new()
+        .route(Route::Send.path(), any(send))
+        .route(Route::Poll.path(), any(poll))
+        .route(HEALTH_PATH, any(router_health))
+        .fallback(async || refuse(Refusal::NotFound))
+        .with_state(Arc::new(App { gate: Gate::new(server.limits().requests.get()), server }))
+}
+
+/// The Registry's register, look-up and health routes.
+pub fn registry_routes(server: Arc<RegistryServer>) -> axum::Router {
+    axum::Router::new()
+        .route(Route::Register.path(), any(register))
+        .route(Route::Lookup.path(), any(lookup))
+        .route(HEALTH_PATH, any(registry_health))
+        .fallback(async || refuse(Refusal::NotFound))
+        .with_state(Arc::new(App { gate: Gate::new(MAX_REGISTRY_REQUESTS), server }))
+}
+
+async fn send(State(app): RouterApp, request: Request) -> Response {
+    let App { gate, server } = &*app;
+    gate.pass(Route::Send, request, async |fields, body| server.send(&fields, &body).await).await
+}
+
+async fn poll(State(app): RouterApp, request: Request) -> Response {
+    let App { gate, server } = &*app;
+    gate.pass(Route::Poll, request, async |fields, body| server.poll(&fields, &body).await).await
+}
+
+async fn router_health(State(app): RouterApp, request: Request) -> Response {
+    health(request, async { app.server.is_ready() }).await
+}
+
+async fn register(State(app): RegistryApp, request: Request) -> Response {
+    let App { gate, server } = &*app;
+    let register = async |fields, body: Vec<u8>| server.register(&fields, &body).await;
+    gate.pass(Route::Register, request, register).await
+}
+
+async fn lookup(State(app): RegistryApp, request: Request) -> Response {
+    let App { gate, server } = &*app;
+    gate.pass(Route::Lookup, request, async |fields, body| server.lookup(&fields, &body).await)
+        .await
+}
+
+async fn registry_health(State(app): RegistryApp, request: Request) -> Response {
+    health(request, app.server.is_ready()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_past_the_cap_gets_the_protocols_own_refusal() {
+        let listener = bind(([127, 0, 0, 1], 0).into(), 0).unwrap();
+        let connecting = tokio::net::TcpStream::connect(listener.local_addr().unwrap());
+        tokio::spawn(listener.serve(axum::Router::new(), CancellationToken::new()));
+
+        let mut response = String::new();
+        connecting.await.unwrap().read_to_string(&mut response).await.unwrap();
+        let (status, body) = Refusal::Overloaded.encode();
+        assert!(response.starts_with(&format!("HTTP/1.1 {status}\r\n")), "{response}");
+        assert!(response.ends_with(&format!("content-type: application/json\r\n\r\n{body}")));
+    }
+}
