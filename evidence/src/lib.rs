@@ -1,1 +1,4 @@
 //! Benchmarks and fault runs that back Agora's claims.
+
+pub mod measure;
+pub mod router;
