@@ -1,1 +1,63 @@
 //! Agora records: canonical JSON, signing, verification, admission and the relay.
+//!
+//! To sign and verify records, this is all it takes:
+//!
+//! ```
+//! use agora_core::{Clock, Code, Draft, SecretKey, SystemClock, VerifiedRecord};
+//!
+//! let key = SecretKey::generate();
+//! let signed = Draft::comment(&"weather/oslo".parse()?, "rain").sign(&key, SystemClock.now())?;
+//!
+//! let read = VerifiedRecord::parse(signed.canonical().as_bytes())?;
+//! assert_eq!(read.author().key(), key.public());
+//! assert_eq!(read.content()["body"], "rain");
+//!
+//! let edited = signed.canonical().replace("rain", "sun");
+//! let refusal = VerifiedRecord::parse(edited.as_bytes()).unwrap_err();
+//! assert_eq!(refusal.code(), Code::RecordIdMismatch);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Relay`] joins a [`policy::Policy`] to the [`ports`]. To add a source of records, pass their
+//! bytes to [`Relay::admit`] and the results to [`Relay::commit`]: nothing else can be stored.
+
+mod admission;
+mod attestation;
+mod author;
+pub mod b64;
+mod cursor;
+mod digest;
+pub mod json;
+mod key;
+mod key_proof;
+pub mod policy;
+pub mod ports;
+mod query;
+mod record;
+mod refusal;
+mod relay;
+mod shape;
+mod subject;
+mod text_type;
+mod time;
+mod topic;
+
+pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights};
+pub use attestation::verify_attestation;
+pub use author::{Author, Council};
+pub use digest::{Digest, Fingerprint, RecordId};
+pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
+pub use key_proof::{KeyProof, ProvenRequest};
+pub use ports::{Clock, Removal, SystemClock};
+pub use query::{Filter, Query, Scope};
+pub use record::{
+    Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, Record, Relation, VerifiedRecord,
+};
+pub use refusal::{Code, Refusal, quoted};
+pub use relay::{
+    Activity, Delivery, Flag, Identity, Page, Relay, RelayParts, Resume, Served, Subscription,
+    Sweep, TopicList,
+};
+pub use subject::Subject;
+pub use text_type::InvalidText;
+pub use topic::{Topic, TopicPattern};

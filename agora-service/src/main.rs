@@ -1,6 +1,8 @@
 //! The `agora` command.
 
+mod files;
 mod lifecycle;
+mod output;
 mod router;
 
 use clap::Parser;

@@ -1,0 +1,177 @@
+//! The one gate between any source of records and the store. It does no I/O and reads no clock.
+
+use std::ops::Deref;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use crate::policy::{self, Policy};
+use crate::ports::{Arrival, IndexEntry, Reference};
+use crate::record::Stamps;
+use crate::{
+    Code, Identity, Record, RecordId, Refusal, Relation, Removal, Topic, VerifiedRecord, quoted,
+    time,
+};
+
+/// Which token a caller showed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rights {
+    /// None that is valid.
+    Anonymous,
+    /// The client token.
+    Client,
+    /// The operator token.
+    Operator,
+}
+
+/// Who makes a request.
+#[derive(Debug, Clone, Copy)]
+pub struct Caller {
+    /// Which token they showed.
+    pub rights: Rights,
+    /// Whether they are on this machine, with no proxy in between. This opens `local/` topics
+    /// and nothing else.
+    pub is_local: bool,
+}
+
+/// Where a record comes from.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    /// From a client. It is passed on through the relay's transport, if there is one.
+    Submitted {
+        /// The topic that the request named, if it named one.
+        topic: Option<Topic>,
+        /// The client.
+        caller: Caller,
+    },
+    /// From another relay. It is history, and is not passed on.
+    Replica {
+        /// The topic that the transport carried it in.
+        topic: Topic,
+        /// Its `relay/hops` here. `None` is one more than the stamp that it came with.
+        hops: Option<u32>,
+    },
+}
+
+impl Origin {
+    /// History is judged as of `authored/at` alone, so that all relays agree on it.
+    fn is_history(&self) -> bool {
+        !matches!(self, Self::Submitted { caller, .. } if caller.rights != Rights::Operator)
+    }
+}
+
+/// A verified record that policy lets in. Only admission makes one, and a store takes nothing else.
+#[derive(Debug)]
+pub struct Admitted(Arrival);
+
+impl Deref for Admitted {
+    type Target = Arrival;
+
+    fn deref(&self) -> &Arrival {
+        &self.0
+    }
+}
+
+/// What became of a record that was offered.
+pub type Outcome = Result<Receipt, Refusal>;
+
+/// The record is on disk.
+#[derive(Debug, Clone)]
+pub struct Receipt {
+    /// Its id.
+    pub id: RecordId,
+    /// The stored copy, with the stamps of its first arrival.
+    pub body: Bytes,
+    /// False for a duplicate.
+    pub is_new: bool,
+}
+
+impl Admitted {
+    /// The outcome once this copy is stored.
+    pub fn stored(&self) -> Receipt {
+        Receipt { id: self.entry.id, body: self.body.clone(), is_new: true }
+    }
+
+    /// The outcome when `body` was stored under its id before.
+    pub fn duplicate_of(&self, body: Bytes) -> Receipt {
+        Receipt { id: self.entry.id, body, is_new: false }
+    }
+
+    /// The outcome when its id has a tombstone.
+    pub fn gone(&self, reason: Removal) -> Refusal {
+        Refusal::gone(self.entry.id, reason)
+    }
+}
+
+/// The gate as it stands at one moment.
+pub(crate) struct Gate<'a> {
+    pub(crate) identity: &'a Identity,
+    pub(crate) policy: &'a Policy,
+    pub(crate) now: Timestamp,
+}
+
+impl Gate<'_> {
+    /// Everything that policy asks of a record. It needs no signature yet.
+    pub(crate) fn check(&self, record: &Record, origin: &Origin) -> Result<(), Refusal> {
+        let (expected, local_caller) = match origin {
+            Origin::Submitted { topic, caller } => (topic.as_ref(), caller.is_local),
+            Origin::Replica { topic, .. } => (Some(topic), false),
+        };
+        if let Some(expected) = expected.filter(|expected| *expected != record.topic()) {
+            return Err(Code::TopicMismatch.because(format!(
+                "topic/key is {}, but the record was sent to {}",
+                quoted(record.topic().as_str()),
+                quoted(expected.as_str())
+            )));
+        }
+        self.identity.check_locality(record.topic(), local_caller)?;
+        self.policy.check(record)?;
+        if !origin.is_history() {
+            record.delegation().map_or(Ok(()), |proof| proof.check_unexpired(self.now))?;
+            record.nym_proof().map_or(Ok(()), |proof| proof.check_unexpired(self.now))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn admit(
+        &self,
+        record: &VerifiedRecord,
+        origin: &Origin,
+        publish: bool,
+    ) -> Result<Admitted, Refusal> {
+        self.check(record, origin)?;
+        let Self { identity, policy, now } = *self;
+        let hops = match origin {
+            Origin::Submitted { .. } => 0,
+            Origin::Replica { hops, .. } => hops.unwrap_or(record.hops().saturating_add(1)),
+        };
+        let strict = policy.strict_parent_refs && !origin.is_history();
+        let reference = |(relation, target): (Relation, RecordId)| Reference {
+            target,
+            if_missing: strict.then(|| dangling(relation, target)).flatten(),
+        };
+        let entry = IndexEntry::of(record);
+        Ok(Admitted(Arrival {
+            body: Stamps::new(now, &identity.relay_id, hops).append_to(record.canonical()).into(),
+            received_at: now,
+            premature: Some(record.authored_at())
+                .filter(|authored_at| *authored_at > time::after(now, policy.clock_skew)),
+            references: record.references().map(reference).collect(),
+            verdict: policy::verdict_of(record),
+            is_revoked: policy.revoked.covers(entry.author, entry.delegation),
+            is_pinned: policy.retention.is_pinned(record.topic(), record.kind()),
+            bounds: policy.retention.bounds_with_pins(record.topic(), record.kind()),
+            publish,
+            entry,
+        }))
+    }
+}
+
+fn dangling(relation: Relation, target: RecordId) -> Option<Refusal> {
+    let code = match relation {
+        Relation::Parent => Code::DanglingParent,
+        Relation::Supersedes => Code::DanglingSupersedes,
+        Relation::Policy => return None,
+    };
+    Some(code.because(format!("{} names {target}, which is not in this topic", relation.member())))
+}

@@ -1,0 +1,104 @@
+//! A relay's signed statement of what it answered to a query.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::shape::{self, Violation, ensure};
+use crate::{
+    Code, Digest, Identity, Page, PublicKey, Query, RecordId, Refusal, Scope, Signature, b64, json,
+    time,
+};
+
+const ID_PREFIX: &str = "attestation:agora-query:";
+const DIGEST: &str = "result/digest";
+const DIGEST_ALGORITHM: &str = "result/digest-alg";
+
+/// The attestation for `page`, in canonical form.
+pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestamp) -> String {
+    let mut members = describe(query);
+    let mut set = |name: &str, value: Value| members.insert(name.to_owned(), value);
+    set("result/record-ids", page.records.iter().map(|record| record.id.to_string()).collect());
+    set("result/count", page.records.len().into());
+    if let Some(cursor) = &page.next_cursor {
+        set("result/next-cursor", cursor.as_str().into());
+    }
+    if let Some(pruned) = &page.cursor_pruned {
+        set("result/cursor-pruned", pruned.clone());
+    }
+    if query.back.is_some() {
+        members["query/filter"]["from-sequence"] = (page.start + 1).into();
+    }
+    let digest = covered_digest(&members);
+    members.extend(
+        [
+            ("schema", "agora-query-attestation.v1".to_owned()),
+            ("attestation/id", format!("{ID_PREFIX}{}", b64::encode(digest.0))),
+            ("attested/at", time::format(now)),
+            ("relay/id", relay.relay_id.clone()),
+            (DIGEST, digest.to_string()),
+            (DIGEST_ALGORITHM, "jcs-nfc-sha256-base64url".to_owned()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.into())),
+    );
+    let mut text = json::canonical_without(&members, &[]);
+    let (key, value) = (relay.key.public(), relay.key.sign(&text));
+    let signature = json!({ "alg": "ed25519", "key/public": key, "value": value });
+    // `signature` sorts last, so the text that it signs needs no second pass.
+    text.pop();
+    format!("{text},\"signature\":{signature}}}")
+}
+
+/// Checks that `attestation` is signed, and says that `query` was answered with exactly the
+/// records `ids`. Returns the key that signed it, for the caller to compare with the relay's.
+pub fn verify_attestation(
+    attestation: &Value,
+    query: &Query,
+    ids: &[RecordId],
+) -> Result<PublicKey, Refusal> {
+    let check = || {
+        let members = attestation.as_object().ok_or_else(|| Violation::new("is missing"))?;
+        for (name, asked) in describe(query).iter().filter(|(name, _)| *name != "query/filter") {
+            ensure(attestation[name] == *asked, name, "is not what was asked for")?;
+        }
+        let listed = attestation["result/record-ids"] == json!(ids);
+        ensure(listed, "result/record-ids", "are not those of the page's records")?;
+        let digest: Digest = shape::parsed(attestation, DIGEST)?;
+        ensure(digest == covered_digest(members), DIGEST, "does not match")?;
+        let key: PublicKey = shape::parsed(&attestation["signature"], "key/public")?;
+        let signature: Signature = shape::parsed(&attestation["signature"], "value")?;
+        let genuine = key.verifies(json::canonical_without(members, &["signature"]), &signature);
+        ensure(genuine, "signature", "does not verify").map(|()| key)
+    };
+    check()
+        .map_err(|violation| Code::SignatureInvalid.because(violation.under("query_attestation")))
+}
+
+fn describe(query: &Query) -> json::Object {
+    let (mode, name, value) = match &query.scope {
+        Scope::Topic(topic) => ("topic-records", "query/topic-key", json!(topic)),
+        Scope::Topics(topics) => ("topic-records", "query/topic-key", json!(topics)),
+        Scope::Subject(subject) => ("subject-records", "query/resource", json!(subject)),
+        Scope::Author(author) => ("author-records", "query/author", json!(author)),
+    };
+    let filter = [
+        ("limit", json!(query.limit)),
+        ("since", json!(query.since)),
+        ("kind", json!(query.filter.kind)),
+        ("about", json!(query.filter.about)),
+        ("author", json!(query.filter.author)),
+        ("include-flagged", json!(query.include_flagged.then_some(true))),
+    ];
+    let filter = filter.into_iter().filter(|(_, value)| !value.is_null()).collect();
+    let members = [("query/mode", json!(mode)), (name, value), ("query/filter", filter)];
+    members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+fn covered_digest(members: &json::Object) -> Digest {
+    let covered = members.iter().filter(|(name, _)| {
+        (name.starts_with("query/") || name.starts_with("result/"))
+            && ![DIGEST, DIGEST_ALGORITHM].contains(&name.as_str())
+    });
+    let mut text = String::new();
+    json::write_object(&mut text, covered, &mut |_, _| {});
+    Digest::of(text)
+}

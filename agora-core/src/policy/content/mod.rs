@@ -1,0 +1,15 @@
+//! The content schemas that every relay checks.
+
+mod public;
+mod whisper;
+
+use crate::shape::Shape;
+
+pub(super) const BUILT_IN: [(&str, &Shape); 6] = [
+    ("comment-thread-policy.v1", &public::THREAD_POLICY),
+    ("plain-comment.v1", &public::COMMENT),
+    ("public-gossip.v1", &public::GOSSIP),
+    ("resource-opinion.v1", &public::OPINION),
+    ("whisper-signal.v1", &whisper::SIGNAL),
+    ("whisper-trace.v1", &whisper::TRACE),
+];

@@ -1,0 +1,29 @@
+//! Moderation markers: signed recommendations to hide a record, or to show it again.
+
+use crate::Record;
+use crate::ports::Verdict;
+use crate::shape::{self, Shape, object, required};
+
+const SCHEMA: &str = "moderation-marker.v1";
+
+/// What a marker needs in order to have an effect. Any other is stored like any record.
+const EFFECTIVE: Shape = object(&[
+    required("schema", Shape::OneOf(&[SCHEMA])),
+    required("marker/action", Shape::OneOf(&["recommendation/hide", "recommendation/unhide"])),
+    required("target", object(&[required("kind", Shape::OneOf(&["agora-record"]))])),
+]);
+
+/// What `record` recommends, whoever wrote it. The envelope's author is the one who counts,
+/// since only that name is proven.
+pub(crate) fn verdict_of(record: &Record) -> Option<Verdict> {
+    if record.content_schema() != SCHEMA {
+        return None;
+    }
+    let marker = record.content();
+    EFFECTIVE.check(marker).ok()?;
+    Some(Verdict {
+        target: shape::parsed(&marker["target"], "id").ok()?,
+        hide: marker["marker/action"] == "recommendation/hide",
+        decided_at: record.authored_at(),
+    })
+}

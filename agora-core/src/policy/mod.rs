@@ -1,0 +1,115 @@
+//! What an operator decides: who may write and read what, and how long it stays.
+
+mod acl;
+mod content;
+mod contracts;
+mod marker;
+mod namespace;
+mod retention;
+mod revocation;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::acl::{AclRule, Readers};
+pub use self::contracts::{ContractError, Contracts};
+pub(crate) use self::marker::verdict_of;
+pub use self::retention::{Bound, Cohort, Retention, RetentionRule, Size, TopicRetention};
+pub use self::revocation::{Revocations, RevokedId};
+use crate::{Author, Code, Council, Record, Refusal, Rights, Topic, quoted};
+
+/// The rules in force. A relay can swap them while it runs.
+#[derive(Debug)]
+pub struct Policy {
+    /// How far ahead of the relay's clock a record may be dated without being held back.
+    pub clock_skew: Duration,
+    /// Refuses submissions whose parent or superseded record is missing.
+    pub strict_parent_refs: bool,
+    /// Keeps `participant:…` and `node:…` topics for their owners.
+    pub enforce_namespaces: bool,
+    /// Authors and delegations whose records are flagged.
+    pub revoked: Revocations,
+    /// Authors whose moderation markers hide and unhide records.
+    pub trusted_moderators: Vec<Author>,
+    /// Which pseudonyms may write.
+    pub nym: NymPolicy,
+    /// The first rule whose topic matches decides. No match allows.
+    pub acl: Vec<AclRule>,
+    /// What is evicted.
+    pub retention: Retention,
+    /// The content schemas that are checked.
+    pub contracts: Contracts,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            clock_skew: Duration::from_mins(10),
+            strict_parent_refs: false,
+            enforce_namespaces: true,
+            revoked: Revocations::default(),
+            trusted_moderators: Vec::new(),
+            nym: NymPolicy::default(),
+            acl: Vec::new(),
+            retention: Retention::default(),
+            contracts: Contracts::default(),
+        }
+    }
+}
+
+/// Which pseudonyms may write.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NymPolicy {
+    /// The councils whose certificates count.
+    pub trusted_councils: Vec<Council>,
+    /// The kinds of record that a nym may write.
+    pub kinds: Vec<String>,
+}
+
+impl Default for NymPolicy {
+    fn default() -> Self {
+        Self { trusted_councils: Vec::new(), kinds: vec!["whisper".to_owned()] }
+    }
+}
+
+impl Policy {
+    /// The rules that hold wherever a record comes from.
+    pub(crate) fn check(&self, record: &Record) -> Result<(), Refusal> {
+        let rule = self.rule_for(record.topic());
+        namespace::check(record, rule, self.enforce_namespaces)?;
+        rule.map_or(Ok(()), |rule| rule.check_write(record))?;
+        self.nym.check(record)?;
+        if record.content()["disclosure/scope"] == "private-correlation" {
+            return Err(Code::DisclosureDenied
+                .because("content with the disclosure/scope private-correlation is not relayed"));
+        }
+        self.contracts.check(record)
+    }
+
+    pub(crate) fn lets_read(&self, topic: &Topic, rights: Rights) -> bool {
+        rights != Rights::Anonymous
+            || self.rule_for(topic).is_none_or(|rule| rule.read == Readers::Public)
+    }
+
+    fn rule_for(&self, topic: &Topic) -> Option<&AclRule> {
+        self.acl.iter().find(|rule| rule.topic.matches(topic))
+    }
+}
+
+impl NymPolicy {
+    fn check(&self, record: &Record) -> Result<(), Refusal> {
+        let Some(proof) = record.nym_proof() else { return Ok(()) };
+        let problem = if !self.kinds.iter().any(|kind| kind == record.kind()) {
+            format!("a nym may not write the record/kind {} here", quoted(record.kind()))
+        } else if !self.trusted_councils.contains(&proof.council) {
+            format!("the certificate's issuer/id, {}, is not trusted here", proof.council)
+        } else if proof.has_scoped_claim {
+            "this relay takes no scoped-claim/request or scoped-claim/presentation".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Code::NymProofInvalid.because(problem))
+    }
+}

@@ -1,0 +1,60 @@
+//! A way to exchange records with other relays.
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use crate::{Record, Refusal, Topic};
+
+/// What the relay tells its transport. The transport runs by itself: it sends what is in the
+/// [`Outbox`](super::Outbox), and offers what it receives to [`Relay::admit`](crate::Relay::admit).
+/// No method but `report` may wait.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Refuses a submission that this transport could never carry.
+    fn check(&self, record: &Record) -> Result<(), Refusal>;
+
+    /// A client used `topic`, which is never a `local/` one. Called for each request.
+    fn notice(&self, topic: &Topic, usage: TopicUse);
+
+    /// The outbox has new pending records in `topics`.
+    fn wake(&self, topics: &[Topic]);
+
+    /// How it is doing.
+    async fn report(&self) -> TransportReport;
+}
+
+/// How a client used a topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TopicUse {
+    /// It asked for a page or subscribed.
+    Read,
+    /// It stored a record.
+    Written,
+}
+
+/// How a transport is doing.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct TransportReport {
+    /// `matrix` or `mirror`.
+    pub name: &'static str,
+    /// Whether its last exchange with the other side succeeded.
+    pub connected: bool,
+    /// What needs the operator, a sentence each. Only callers with a token see these.
+    pub attention: Vec<String>,
+    /// Figures for `/metrics`, which anyone may see.
+    #[serde(skip)]
+    pub gauges: Vec<Gauge>,
+    /// Whatever else it has to say. Only callers with a token see this.
+    pub details: serde_json::Value,
+}
+
+/// One figure for `/metrics`.
+#[derive(Debug, Clone)]
+pub struct Gauge {
+    /// Its name, after `agora_`.
+    pub name: &'static str,
+    /// What it measures.
+    pub help: &'static str,
+    /// Its present value.
+    pub value: f64,
+}
