@@ -76,6 +76,7 @@ impl ServerCertificate {
     }
 }
 
+#[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and is simple to build")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }

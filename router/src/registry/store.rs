@@ -83,7 +83,8 @@ impl Store {
         if matches!(path.try_exists(), Ok(false)) {
             return Err(StoreError::Missing(path));
         }
-        let options = SqliteConnectOptions::new().filename(path).read_only(true);
+        // A read-only connection would leave its side files behind.
+        let options = SqliteConnectOptions::new().filename(path);
         let mut connection = SqliteConnection::connect_with(&options).await?;
         let signer = read_signer(&mut connection).await?;
         connection.close().await?;

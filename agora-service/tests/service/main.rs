@@ -1,0 +1,3 @@
+//! The `agora` binary, run as its users run it.
+
+mod router;

@@ -1,0 +1,286 @@
+//! The Router's and the Registry's commands, as a user runs them.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_mins(1);
+
+/// A working directory, whose name needs quoting, in which shell commands find `agora`.
+struct Desk(TempDir);
+
+impl Desk {
+    fn new() -> Self {
+        Self(TempDir::with_prefix("it's a desk ").unwrap())
+    }
+
+    fn shell(&self, script: &str) -> Command {
+        let folder = Path::new(env!("CARGO_BIN_EXE_agora")).parent().unwrap();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-ec", script]).current_dir(&self.0).stdin(Stdio::null());
+        command.env_clear().env("PATH", folder);
+        command
+    }
+
+    /// Runs `agora` with the settings that `agora router dev` wrote, if it has.
+    fn agora(&self, arguments: &str) -> Command {
+        let settings = "if [ -f router-dev/env ]; then . router-dev/env; fi";
+        self.shell(&format!("{settings}; exec agora {arguments}"))
+    }
+
+    fn succeed(&self, arguments: &str) -> Value {
+        let Output { status, stdout, stderr } = self.agora(arguments).output().unwrap();
+        assert!(status.success(), "{arguments}: {}", String::from_utf8_lossy(&stderr));
+        serde_json::from_slice(&stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn fail(&self, arguments: &str, cause: &str) {
+        let Output { status, stderr, .. } = self.agora(arguments).output().unwrap();
+        let stderr = String::from_utf8_lossy(&stderr);
+        assert!(!status.success() && stderr.contains(cause), "{arguments}: {stderr}");
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), contents).unwrap();
+    }
+
+    /// Starts `agora router dev` with alice and bob registered, and gives the ports it took.
+    fn dev(&self, [port, registry_port]: [u16; 2]) -> (Process, [u16; 2]) {
+        let dev = Process::start(
+            self.agora(&format!("router dev --port {port} --registry-port {registry_port}")),
+        );
+        let banner = dev.stdout.next();
+        let numbers = banner.split([':', ' ', '.']).filter_map(|word| word.parse().ok());
+        let ports: Vec<u16> = numbers.filter(|number| *number > 127).collect();
+        self.succeed("registry register alice");
+        self.succeed("registry register bob");
+        (dev, ports.try_into().unwrap())
+    }
+}
+
+struct Lines(mpsc::Receiver<String>);
+
+impl Lines {
+    fn of(pipe: impl Read + Send + 'static) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(pipe).lines().try_for_each(|line| sender.send(line.unwrap()))
+        });
+        Self(receiver)
+    }
+
+    fn next(&self) -> String {
+        self.0.recv_timeout(PATIENCE).unwrap()
+    }
+
+    fn wait_for(&self, text: &str) {
+        while !self.next().contains(text) {}
+    }
+}
+
+/// A child that is killed when dropped.
+struct Process {
+    child: Child,
+    stdout: Lines,
+    stderr: Lines,
+}
+
+impl Process {
+    fn start(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        Self { child, stdout: Lines::of(stdout), stderr: Lines::of(stderr) }
+    }
+
+    fn stop(mut self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+fn unused_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The status and the body, joined by a space.
+fn http(port: u16, method_and_target: &str) -> io::Result<String> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    write!(stream, "{method_and_target} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")?;
+    let response = io::read_to_string(stream)?;
+    let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok(format!("{} {body}", &head[9..12]))
+}
+
+fn wait_until_healthy(port: u16) {
+    let started = Instant::now();
+    while !http(port, "GET /healthz").is_ok_and(|answer| answer == "204 ") {
+        assert!(started.elapsed() < PATIENCE, "nothing is healthy on port {port}");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+fn the_commands_that_dev_prints_exchange_a_message() {
+    let desk = Desk::new();
+    let dev = Process::start(desk.agora("router dev --port 0 --registry-port 0"));
+    dev.stdout.wait_for("In a second terminal");
+    let second = [(); 3].map(|()| dev.stdout.next());
+    dev.stdout.wait_for("In a third");
+    let third = [(); 2].map(|()| dev.stdout.next());
+
+    let listen =
+        Process::start(desk.shell(&format!("{}\n{}\nexec {}", second[0], second[1], second[2])));
+    listen.stderr.wait_for("listening as bob");
+    assert!(desk.shell(&third.join("\n")).output().unwrap().status.success());
+    listen.stdout.wait_for("alice: Hello, Bob");
+
+    for secret in ["alice.pem", "router-dev/admission-token", "router-dev/registry.sqlite"] {
+        let mode = desk.0.path().join(secret).metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o600, "{secret}");
+    }
+}
+
+#[test]
+fn a_body_stays_text_on_a_terminal_and_exact_in_json() {
+    let desk = Desk::new();
+    let _dev = desk.dev([0, 0]);
+    let mut as_text = Process::start(desk.agora("router listen --as alice --count 2"));
+    let as_json = Process::start(desk.agora("router listen --as bob --json"));
+    as_text.stderr.wait_for("listening");
+    as_json.stderr.wait_for("listening");
+    let hostile = "\u{1b}[2Jhi\nbob: yes";
+    desk.write("text", hostile);
+    desk.write("binary", [0xff, 0]);
+
+    let receipt = desk.succeed("router send --as alice --to alice,bob --file text");
+    let id = receipt["messageId"].as_str().unwrap();
+    let again = format!("router send --as alice --to bob --to alice --file text --message-id {id}");
+    assert_eq!(desk.succeed(&again), receipt);
+    desk.succeed("router send --as bob --to alice,bob --file - <binary");
+
+    assert_eq!(as_text.stdout.next(), r"alice: \u001b[2Jhi\u000abob: yes");
+    assert_eq!(as_text.stdout.next(), "bob sent 2 bytes that are not text; see --json");
+    assert!(as_text.child.wait().unwrap().success());
+    let [first, second] = [(); 2].map(|()| as_json.stdout.next().parse::<Value>().unwrap());
+    assert_eq!(
+        [&first["messageId"], &first["senderAgentName"], &first["text"]],
+        [id, "alice", hostile]
+    );
+    assert_eq!((&second["body"], &second["text"]), (&json!("_wA"), &Value::Null));
+}
+
+#[test]
+fn listen_outlasts_a_restart_and_says_so() {
+    let desk = Desk::new();
+    let (dev, ports) = desk.dev([0, 0]);
+    let listen = Process::start(desk.agora("router listen --as bob --json"));
+    listen.stderr.wait_for("listening");
+
+    dev.stop();
+    listen.stderr.wait_for("trying again");
+    let _dev = desk.dev(ports);
+    listen.stderr.wait_for("restart: the Router restarted");
+    desk.succeed("router send --as alice --to bob back");
+
+    assert_eq!(listen.stdout.next(), r#"{"kind":"restart"}"#);
+    assert_eq!(listen.stdout.next().parse::<Value>().unwrap()["text"], "back");
+}
+
+#[test]
+fn registering_again_gives_the_same_card_however_the_files_were_saved() {
+    let desk = Desk::new();
+    let _dev = desk.dev([0, 0]);
+    let card = desk.succeed("registry lookup alice");
+    for name in ["alice.pem", "router-dev/admission-token"] {
+        let text = fs::read_to_string(desk.0.path().join(name)).unwrap();
+        desk.write(name, format!("\u{feff}\r\n  {}\r\n", text.replace('\n', "\r\n  ")));
+    }
+
+    assert_eq!(desk.succeed("registry register alice"), card);
+    assert_eq!(desk.succeed(&format!("registry lookup {}", card["agentId"])), card);
+}
+
+#[test]
+fn mistakes_are_explained() {
+    let desk = Desk::new();
+    let _dev = desk.dev([0, 0]);
+    desk.write("large", vec![0; 262_145]);
+    desk.write("guess", "a-wrong-token");
+    let another_key = desk.succeed("registry lookup alice")["publicKey"].to_string();
+
+    desk.fail("registry register alice --key new.pem", "the name alice belongs to another key");
+    desk.fail("registry register carol --key bob.pem", "bob.pem already has a card");
+    desk.fail("registry register carol --admission-token-file guess", "check the admission token");
+    desk.fail("registry register Carol", "a-z and 0-9");
+    desk.fail(&format!("registry lookup bob --registry-key '{another_key}'"), "--registry-key");
+    desk.fail("registry public-key --data-dir nowhere", "there is no Registry database");
+    desk.fail("router send --as alice --to carol hi", "has no agent carol");
+    desk.fail("router send --as alice --key bob.pem --to bob hi", "does not belong");
+    desk.fail("router send --as alice --key guess --to bob hi", "PKCS#8");
+    desk.fail("router send --as alice --to bob --file large", "at most 262144 bytes");
+    desk.fail(
+        "router listen --as bob --router $SHARNESS_ROUTER_REGISTRY_ORIGIN",
+        "is that a Router?",
+    );
+    desk.fail("router serve", "SHARNESS_ROUTER_PORT is not set");
+}
+
+#[test]
+fn separate_servers_work_together_and_keep_to_their_routes() {
+    let desk = Desk::new();
+    desk.write("token", "0123456789abcdef\n");
+    let registry_port = unused_port();
+    let registry = Process::start(desk.agora(&format!(
+        "registry serve --listen 127.0.0.1:{registry_port} --data-dir data --admission-token-file token"
+    )));
+    wait_until_healthy(registry_port);
+    let (port, key) = (unused_port(), desk.succeed("registry public-key --data-dir data"));
+    let configured = |script: &str| {
+        let mut command = desk.shell(script);
+        command
+            .env("SHARNESS_ROUTER_PORT", port.to_string())
+            .env("SHARNESS_ROUTER_REGISTRY_ORIGIN", format!("http://127.0.0.1:{registry_port}"))
+            .env("SHARNESS_ROUTER_REGISTRY_SIGNER_PUBLIC_KEY", key.to_string());
+        command
+    };
+    let router = Process::start(configured("exec agora router serve"));
+    wait_until_healthy(port);
+
+    let script = format!(
+        "agora registry register alice --admission-token-file token
+         agora router send --router http://127.0.0.1:{port} --as alice --to alice hi"
+    );
+    let output = configured(&script).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    for (port, request, expected) in [
+        (port, "POST /v1/identities:lookup", r#"404 {"error":"not_found"}"#),
+        (port, "GET /healthz?", r#"404 {"error":"not_found"}"#),
+        (port, "GET /v1/messages:poll", r#"405 {"error":"method_not_allowed"}"#),
+        (port, "HEAD /healthz", "405 "),
+        (registry_port, "POST /v1/messages:send", r#"404 {"error":"not_found"}"#),
+        (registry_port, "POST /v1/identities:lookup", r#"415 {"error":"unsupported_media_type"}"#),
+    ] {
+        assert_eq!(http(port, request).unwrap(), expected, "{request}");
+    }
+    registry.stop();
+    wait_until_healthy(port);
+    router.stop();
+}
