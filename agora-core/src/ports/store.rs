@@ -37,7 +37,7 @@ pub trait Store: Outbox {
 
     /// Has `listener` called after each commit that gave out positions, once `head` has moved.
     /// Only the first listener counts.
-    fn on_commit(&self, listener: Box<dyn Fn(&Commit) + Send + Sync>);
+    fn on_commit(&self, listener: CommitListener);
 
     /// Stores `records` in order, with their index and outbox rows and with `checkpoint`, in one
     /// transaction. Without a checkpoint, a full queue is [`StoreError::Busy`]; with one, the call
@@ -152,6 +152,9 @@ pub struct MirrorCheckpoint {
     /// The upstream's cursor.
     pub cursor: String,
 }
+
+/// Runs on the writer's task, so it must not wait.
+pub type CommitListener = Box<dyn Fn(&Commit) + Send + Sync>;
 
 /// What a commit added.
 #[derive(Debug, Default)]

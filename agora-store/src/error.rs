@@ -1,0 +1,85 @@
+//! What SQLite's failures mean for a caller.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use agora_core::ports::StoreError;
+
+const BUSY: i32 = 5;
+const CORRUPT: i32 = 11;
+const FULL: i32 = 13;
+const NOT_A_DATABASE: i32 = 26;
+const FSYNC_FAILED: i32 = 1034;
+const SHARED_MEMORY_CANNOT_GROW: i32 = 4874;
+
+/// A data directory or a database that cannot be opened. Nothing in it has been changed.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// Another process holds the lock.
+    #[error("another process is using {}; stop it, or choose another --data-dir", .0.display())]
+    Locked(PathBuf),
+    /// There is no database to back up or to check.
+    #[error("there is no {}; is that a relay's data directory?", .0.display())]
+    Missing(PathBuf),
+    /// Its format is one that this version does not know.
+    #[error("{} was written by a newer version of agora; upgrade, or restore a backup", .0.display())]
+    Newer(PathBuf),
+    /// It is damaged, or is not ours.
+    #[error("{} is damaged ({cause}) and was left as it is; restore a backup", path.display())]
+    Damaged {
+        /// The database.
+        path: PathBuf,
+        /// What SQLite said.
+        cause: String,
+    },
+    /// The disk or the driver failed.
+    #[error("cannot use {}: {cause}", path.display())]
+    Failed {
+        /// The file or directory.
+        path: PathBuf,
+        /// What went wrong.
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+}
+
+impl OpenError {
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        Self::Failed { path: path.to_owned(), cause: cause.into() }
+    }
+
+    pub(crate) fn sql(path: &Path, error: sqlx::Error) -> Self {
+        match failure(error) {
+            StoreError::Corrupt(cause) => Self::Damaged { path: path.to_owned(), cause },
+            other => Self::Failed { path: path.to_owned(), cause: other.into() },
+        }
+    }
+}
+
+/// Tells a full disk and damaged data from other failures of the driver.
+pub(crate) fn failure(error: sqlx::Error) -> StoreError {
+    let code = code_of(&error);
+    match (&error, code.map(|code| code & 0xff)) {
+        (sqlx::Error::PoolTimedOut, _) | (_, Some(BUSY)) => StoreError::Busy,
+        (sqlx::Error::PoolClosed, _) => StoreError::Closed,
+        (sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. }, _)
+        | (_, Some(CORRUPT | NOT_A_DATABASE)) => StoreError::Corrupt(error.to_string()),
+        (_, Some(FULL)) => StoreError::Full,
+        _ if code == Some(SHARED_MEMORY_CANNOT_GROW) => StoreError::Full,
+        _ => StoreError::Failed(Arc::new(error)),
+    }
+}
+
+/// After a failed fsync nobody knows what the disk holds, and a second one may falsely succeed.
+pub(crate) fn outcome_is_unknown(error: &sqlx::Error) -> bool {
+    code_of(error) == Some(FSYNC_FAILED)
+}
+
+/// A stored value that makes no sense. `place` names its table and column.
+pub(crate) fn bad_value(place: &str) -> sqlx::Error {
+    sqlx::Error::Decode(format!("{place} holds a value that it cannot").into())
+}
+
+fn code_of(error: &sqlx::Error) -> Option<i32> {
+    error.as_database_error()?.code()?.parse().ok()
+}

@@ -1,0 +1,170 @@
+//! The store port, joined from its parts.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
+use agora_core::policy::Cohort;
+use agora_core::ports::{
+    Candidate, Checkpoint, CommitListener, Found, Position, Scan, Slice, Standing, Store,
+    StoreError, StoreId, Tally, TopicSummary, Usage,
+};
+use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
+use async_trait::async_trait;
+use jiff::Timestamp;
+use sqlx::{SqliteConnection, SqlitePool};
+
+use crate::database::{Database, Format, file_size, log_path};
+use crate::error::{bad_value, failure};
+use crate::writer::Writer;
+use crate::{DataDir, OpenError, append, catalog, removal, scan, standing};
+
+pub(crate) static FORMAT: Format =
+    Format { file_name: "agora.sqlite", migrator: sqlx::migrate!("../migrations/relay") };
+
+/// A relay's records, in `agora.sqlite`.
+pub struct SqliteStore {
+    id: StoreId,
+    path: PathBuf,
+    pub(crate) readers: SqlitePool,
+    pub(crate) writer: Writer,
+}
+
+impl SqliteStore {
+    /// Opens or creates the database. Keep `directory` locked until after [`SqliteStore::close`].
+    pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
+        let Database { path, mut writer, readers } = FORMAT.open(directory.path()).await?;
+        let (id, head) =
+            identify(&mut writer).await.map_err(|error| OpenError::sql(&path, error))?;
+        Ok(Self { id, readers, writer: Writer::start(writer, log_path(&path), head), path })
+    }
+
+    /// Finishes the writes that are waiting, and closes the files.
+    pub async fn close(&self) {
+        // Readers first: the last connection to close folds the log into the database.
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+async fn identify(writer: &mut SqliteConnection) -> sqlx::Result<(StoreId, Position)> {
+    sqlx::query("UPDATE store SET id = ? WHERE id IS NULL")
+        .bind(random_bytes::<16>())
+        .execute(&mut *writer)
+        .await?;
+    let (id, head): (Vec<u8>, _) =
+        sqlx::query_as("SELECT id, head FROM store").fetch_one(writer).await?;
+    Ok((id.try_into().map_err(|_| bad_value("store.id"))?, head))
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn id(&self) -> StoreId {
+        self.id
+    }
+
+    fn head(&self) -> Position {
+        self.writer.published.head.load(Ordering::Acquire)
+    }
+
+    fn fault(&self) -> Option<String> {
+        self.writer.published.fault.lock().clone()
+    }
+
+    fn on_commit(&self, listener: CommitListener) {
+        let _ = self.writer.published.listener.set(listener);
+    }
+
+    async fn append(
+        &self,
+        records: Vec<Admitted>,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<Vec<Outcome>, StoreError> {
+        let Some(checkpoint) = checkpoint else { return self.writer.append(records).await };
+        self.writer
+            .transact(|session| {
+                Box::pin(async move {
+                    let outcomes = append::append(session, &records).await?;
+                    append::apply(session, checkpoint).await?;
+                    Ok(outcomes)
+                })
+            })
+            .await
+    }
+
+    async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError> {
+        scan::find(&self.readers, id).await.map_err(failure)
+    }
+
+    async fn scan(&self, request: Scan<'_>) -> Result<Slice, StoreError> {
+        scan::scan(&self.readers, request).await.map_err(failure)
+    }
+
+    async fn look_back(
+        &self,
+        cohort: &Cohort,
+        through: Position,
+        count: usize,
+    ) -> Result<Option<Position>, StoreError> {
+        catalog::look_back(&self.readers, cohort, through, count).await.map_err(failure)
+    }
+
+    async fn topics(
+        &self,
+        after: Option<&Topic>,
+        limit: usize,
+    ) -> Result<Vec<TopicSummary>, StoreError> {
+        catalog::topics(&self.readers, after, limit).await.map_err(failure)
+    }
+
+    async fn tally(&self, cohort: &Cohort) -> Result<Tally, StoreError> {
+        catalog::tally(&self.readers, cohort).await.map_err(failure)
+    }
+
+    async fn usage(&self) -> Result<Usage, StoreError> {
+        let disk_bytes = file_size(&self.path) + file_size(&log_path(&self.path));
+        catalog::usage(&self.readers, disk_bytes).await.map_err(failure)
+    }
+
+    async fn oldest(&self, cohort: &Cohort, after: Position) -> Result<Vec<Candidate>, StoreError> {
+        catalog::oldest(&self.readers, cohort, after).await.map_err(failure)
+    }
+
+    async fn evict(&self, positions: Vec<Position>, now: Timestamp) -> Result<Tally, StoreError> {
+        self.writer.transact(move |session| Box::pin(removal::evict(session, positions, now))).await
+    }
+
+    async fn erase(&self, id: RecordId, now: Timestamp) -> Result<bool, StoreError> {
+        removal::erase(&self.writer, id, now).await
+    }
+
+    async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError> {
+        removal::tidy(&self.writer, evicted_before).await
+    }
+
+    async fn release(&self, due: Timestamp) -> Result<bool, StoreError> {
+        let due = standing::due(&self.readers, due).await.map_err(failure)?;
+        if due.is_empty() {
+            return Ok(false);
+        }
+        self.writer.transact(|session| Box::pin(standing::release(session, due))).await?;
+        Ok(true)
+    }
+
+    async fn set_hidden(&self, id: RecordId, hidden: bool) -> Result<(), StoreError> {
+        self.writer
+            .transact(move |session| Box::pin(standing::set_hidden(session, id, hidden)))
+            .await
+    }
+
+    async fn adopt(&self, standing: Standing) -> Result<(), StoreError> {
+        self.writer.transact(|session| Box::pin(standing::adopt(session, standing))).await
+    }
+
+    async fn mirror_cursor(&self, topic: &Topic) -> Result<Option<String>, StoreError> {
+        sqlx::query_scalar("SELECT cursor FROM mirror_cursors WHERE topic = ?")
+            .bind(topic.as_str())
+            .fetch_optional(&self.readers)
+            .await
+            .map_err(failure)
+    }
+}
