@@ -1,6 +1,7 @@
 //! The one gate between any source of records and the store. It does no I/O and reads no clock.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -137,7 +138,7 @@ impl Gate<'_> {
         &self,
         record: &VerifiedRecord,
         origin: &Origin,
-        publish: bool,
+        publish: Option<Arc<str>>,
     ) -> Result<Admitted, Refusal> {
         self.check(record, origin)?;
         let Self { identity, policy, now } = *self;

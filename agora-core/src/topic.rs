@@ -25,6 +25,11 @@ impl Topic {
         self.0.starts_with("local/")
     }
 
+    /// Whether the key is under `private/`, and so is never relayed.
+    pub fn is_private(&self) -> bool {
+        self.0.starts_with("private/")
+    }
+
     /// What indexes know this topic by.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of("topic", [self.as_str()])

@@ -13,6 +13,7 @@ use sqlx::QueryBuilder;
 use crate::catalog::pinned_tally;
 use crate::columns::{self, hex_list, hex_list_or_null, integer, list};
 use crate::removal::removal;
+use crate::rooms;
 use crate::writer::Session;
 
 /// Each number of rows is a prepared statement of its own, so there should be few.
@@ -79,7 +80,11 @@ pub(crate) async fn append(
 }
 
 /// Runs after [`append`] in its transaction, so the checkpoint is never ahead of its records.
-pub(crate) async fn apply(session: &mut Session, checkpoint: Checkpoint) -> sqlx::Result<()> {
+pub(crate) async fn apply(
+    session: &mut Session,
+    checkpoint: Checkpoint,
+    outcomes: &[Outcome],
+) -> sqlx::Result<()> {
     match checkpoint {
         Checkpoint::Mirror(mirror) => {
             sqlx::query("REPLACE INTO mirror_cursors VALUES (?, ?)")
@@ -88,6 +93,7 @@ pub(crate) async fn apply(session: &mut Session, checkpoint: Checkpoint) -> sqlx
                 .execute(&mut session.connection)
                 .await?;
         }
+        Checkpoint::Rooms(rooms) => rooms::apply(&mut session.connection, &rooms, outcomes).await?,
     }
     Ok(())
 }
@@ -251,17 +257,17 @@ async fn insert_verdicts(session: &mut Session, rows: &[NewRow<'_>]) -> sqlx::Re
 }
 
 async fn enqueue(session: &mut Session, rows: &[NewRow<'_>]) -> sqlx::Result<()> {
-    let outgoing: Vec<_> = rows.iter().filter(|row| row.record.publish).collect();
-    if outgoing.is_empty() {
-        return Ok(());
+    for rows in rows.chunk_by(|one, next| one.record.publish == next.record.publish) {
+        let Some(intent) = &rows[0].record.publish else { continue };
+        sqlx::query(
+            "INSERT INTO outbox (position, topic, intent)
+             SELECT position, topic, $2 FROM json_each($1) CROSS JOIN records ON position = value",
+        )
+        .bind(list(rows.iter().map(|row| row.position)))
+        .bind(&**intent)
+        .execute(&mut session.connection)
+        .await?;
+        session.commit.queued.extend(rows.iter().map(|row| row.record.entry.topic.clone()));
     }
-    sqlx::query(
-        "INSERT INTO outbox (position, topic)
-         SELECT position, topic FROM json_each(?) CROSS JOIN records ON position = value",
-    )
-    .bind(list(outgoing.iter().map(|row| row.position)))
-    .execute(&mut session.connection)
-    .await?;
-    session.commit.queued.extend(outgoing.iter().map(|row| row.record.entry.topic.clone()));
     Ok(())
 }

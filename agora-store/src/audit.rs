@@ -13,7 +13,7 @@ use crate::{OpenError, store};
 const MAX_LISTED: usize = 100;
 
 /// Each statement counts the rows that break the rule beside it.
-const RULES: [(&str, &str); 7] = [
+const RULES: [(&str, &str); 9] = [
     (
         "the subject index disagrees with the records",
         "WITH named AS (SELECT unhex(value) AS key, position FROM records, json_each(subjects))
@@ -48,6 +48,16 @@ const RULES: [(&str, &str); 7] = [
     (
         "a record has a tombstone",
         "SELECT count(*) FROM tombstones CROSS JOIN records USING (id)",
+    ),
+    (
+        "pending publications are missing from the queue of topics",
+        "SELECT count(*) FROM outbox
+         WHERE state = 'pending' AND topic NOT IN (SELECT topic FROM outbox_lanes)",
+    ),
+    (
+        "Matrix sources have outlived their records",
+        "SELECT count(*) FROM room_carriers
+         WHERE record_id IS NOT NULL AND record_id NOT IN (SELECT id FROM records)",
     ),
     (
         "the outbox disagrees with the records or with its counts",

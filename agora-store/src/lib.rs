@@ -17,6 +17,7 @@ mod database;
 mod error;
 mod outbox;
 mod removal;
+mod rooms;
 mod scan;
 mod standing;
 mod store;

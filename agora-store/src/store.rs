@@ -11,7 +11,8 @@ use agora_core::ports::{
 use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use sqlx::{SqliteConnection, SqlitePool};
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{Sqlite, SqliteConnection, SqlitePool};
 
 use crate::database::{Database, Format, file_size, log_path};
 use crate::error::{bad_value, failure};
@@ -20,6 +21,8 @@ use crate::{DataDir, OpenError, append, catalog, removal, scan, standing};
 
 pub(crate) static FORMAT: Format =
     Format { file_name: "agora.sqlite", migrator: sqlx::migrate!("../migrations/relay") };
+
+pub(crate) type Statement<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
 
 /// A relay's records, in `agora.sqlite`.
 pub struct SqliteStore {
@@ -43,6 +46,23 @@ impl SqliteStore {
         // Readers first: the last connection to close folds the log into the database.
         self.readers.close().await;
         self.writer.close().await;
+    }
+
+    /// Decodes each row that `select` gives.
+    pub(crate) async fn read<T>(
+        &self,
+        select: Statement<'_>,
+        decode: impl Fn(&SqliteRow) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows = select.fetch_all(&self.readers).await.map_err(failure)?;
+        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(failure)
+    }
+
+    /// Runs `update` in a transaction of its own, and says how many rows it changed.
+    pub(crate) async fn write(&self, update: Statement<'static>) -> Result<u64, StoreError> {
+        let done =
+            self.writer.transact(|session| Box::pin(update.execute(&mut session.connection)));
+        Ok(done.await?.rows_affected())
     }
 }
 
@@ -84,7 +104,7 @@ impl Store for SqliteStore {
             .transact(|session| {
                 Box::pin(async move {
                     let outcomes = append::append(session, &records).await?;
-                    append::apply(session, checkpoint).await?;
+                    append::apply(session, checkpoint, &outcomes).await?;
                     Ok(outcomes)
                 })
             })

@@ -108,11 +108,23 @@ CREATE TABLE outbox (
     position INTEGER PRIMARY KEY,
     topic INTEGER NOT NULL,
     state TEXT NOT NULL DEFAULT 'pending',
+    -- What the transport's settings were, so that every attempt sends the same.
+    intent TEXT NOT NULL,
     reason TEXT,
+    message TEXT,
     attempts INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX pending_by_topic ON outbox (topic) WHERE state = 'pending';
+CREATE INDEX blocked_by_topic ON outbox (topic) WHERE state = 'blocked';
 CREATE INDEX unforwarded ON outbox (state) WHERE state <> 'forwarded';
+
+-- The queue of topics: a row for each that has pending records, and for some that had.
+CREATE TABLE outbox_lanes (
+    topic INTEGER PRIMARY KEY,
+    due_at INTEGER NOT NULL,
+    failures INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX due_lanes ON outbox_lanes (due_at);
 
 CREATE TABLE outbox_counts (state TEXT PRIMARY KEY, records INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 INSERT INTO outbox_counts
@@ -176,6 +188,17 @@ END;
 
 CREATE TRIGGER outbox_added AFTER INSERT ON outbox BEGIN
     UPDATE outbox_counts SET records = records + 1 WHERE state = NEW.state;
+END;
+
+CREATE TRIGGER lane_opened AFTER INSERT ON outbox
+WHEN NEW.topic NOT IN (SELECT topic FROM outbox_lanes) BEGIN
+    INSERT INTO outbox_lanes (topic, due_at)
+    SELECT topic, received_at FROM records WHERE position = NEW.position;
+END;
+
+CREATE TRIGGER outbox_requeued AFTER UPDATE OF state ON outbox
+WHEN NEW.state = 'pending' AND OLD.state <> 'pending' BEGIN
+    REPLACE INTO outbox_lanes (topic, due_at) VALUES (NEW.topic, 0);
 END;
 
 CREATE TRIGGER outbox_settled AFTER UPDATE OF state ON outbox BEGIN

@@ -9,7 +9,7 @@ pub(super) fn check(
     enforced: bool,
 ) -> Result<(), Refusal> {
     let key = record.topic().as_str();
-    if key.starts_with("private/") {
+    if record.topic().is_private() {
         return Err(Code::PrivateNamespace.because("a topic/key under private/ is never relayed"));
     }
     let owner = key.split_once('/').map_or(key, |(owner, _)| owner);

@@ -28,8 +28,8 @@ pub struct Arrival {
     pub is_pinned: bool,
     /// It is stored only if each of these has room beside the pinned records.
     pub bounds: Vec<Bound>,
-    /// Whether it goes into the outbox.
-    pub publish: bool,
+    /// If it goes into the outbox, the [intent](super::Transport::intent) to store with it.
+    pub publish: Option<std::sync::Arc<str>>,
 }
 
 /// What a store indexes a record by. It follows from the record alone.

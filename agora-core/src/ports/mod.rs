@@ -3,12 +3,24 @@
 mod arrival;
 mod clock;
 mod outbox;
+mod room_control;
+mod rooms;
 mod store;
 mod transport;
 
 pub use arrival::{Arrival, IndexEntry, Reference, Verdict};
 pub use clock::{Clock, ManualClock, SystemClock};
-pub use outbox::{Backlog, Outbox, Outgoing, Publication, PublicationState};
+pub use outbox::{Backlog, Lane, Outbox, Outgoing, Publication, PublicationState, Stuck};
+pub use room_control::{
+    AuditEntry, CarrierReport, MAX_LISTED, MAX_ROOMS_PER_ORDER, MatrixStatus, Objection, Replayed,
+    RoomAction, RoomControl, RoomCounts, RoomFilter, RoomOrder, RoomReport, RoomResult, RoomState,
+    RoomTarget,
+};
+pub use rooms::{
+    Carrier, CarrierSet, Decision, Following, Gap, Hold, HoldKind, Interest, KeptCarrier,
+    MAX_DEFERRED, Progress, Reason, Room, RoomBatch, RoomChange, RoomNumber, RoomStore,
+    RoomsCheckpoint, Walk, WalkKind,
+};
 pub use store::{
     Candidate, Checkpoint, Commit, CommitListener, Found, Marks, MirrorCheckpoint, Position,
     Removal, Row, Scan, Slice, Standing, Store, StoreError, StoreId, Tally, TopicSummary, Usage,

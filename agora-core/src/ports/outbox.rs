@@ -5,7 +5,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::StoreError;
+use super::{Position, StoreError};
 use crate::{RecordId, Topic};
 
 /// The outbox. A row enters it in its record's own transaction, and leaves with the record.
@@ -30,6 +30,51 @@ pub trait Outbox: Send + Sync {
 
     /// How many records are in each state. The cost does not grow with them.
     async fn backlog(&self) -> Result<Backlog, StoreError>;
+
+    /// How many records of `topic` are pending, and how many blocked.
+    async fn unsent(&self, topic: &Topic) -> Result<(u64, u64), StoreError>;
+
+    /// Records past `after` that are blocked or refused for good, oldest first.
+    async fn stuck(&self, after: Position, limit: usize) -> Result<Vec<Stuck>, StoreError>;
+
+    /// Topics that may have pending records, the one that is due first at the front.
+    async fn lanes(&self, limit: usize) -> Result<Vec<Lane>, StoreError>;
+
+    /// Notes when a topic is next due, or drops its lane if nothing is pending in it.
+    async fn reschedule(&self, lane: Lane) -> Result<(), StoreError>;
+
+    /// Notes `blocked` for every pending record of `topic`.
+    async fn block_topic(&self, topic: &Topic, blocked: Publication) -> Result<(), StoreError>;
+
+    /// [`Outbox::requeue`] for every record of `topic`, whose lane is then due.
+    async fn requeue_topic(&self, topic: &Topic) -> Result<(), StoreError>;
+}
+
+/// A topic's place in the queue, for a transport that serves topics in turns.
+#[derive(Debug, Clone)]
+pub struct Lane {
+    /// The topic.
+    pub topic: Topic,
+    /// When its next turn may begin.
+    pub due_at: Timestamp,
+    /// Turns in a row that ended in a failure.
+    pub failures: u32,
+}
+
+/// A record that will not be sent as things stand.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stuck {
+    /// Its position, for paging.
+    pub position: Position,
+    /// Its id.
+    #[serde(rename = "record/id")]
+    pub id: RecordId,
+    /// Its topic.
+    #[serde(rename = "topic/key")]
+    pub topic: Topic,
+    /// What stopped it.
+    #[serde(flatten)]
+    pub publication: Publication,
 }
 
 /// Whether a record has been passed on.
@@ -57,6 +102,9 @@ pub struct Publication {
     /// Why it is not forwarded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The reason in words, where that is a code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     /// The attempts that count against a limit.
     #[serde(default)]
     pub attempts: u32,
@@ -71,12 +119,14 @@ pub struct Outgoing {
     pub topic: Topic,
     /// Its canonical form, without stamps.
     pub author_bytes: Bytes,
+    /// The transport's [intent](super::Transport::intent) when it was queued.
+    pub intent: String,
     /// The attempts so far.
     pub attempts: u32,
 }
 
 /// The outbox in figures.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backlog {
     /// Records that wait to be sent.
     pub pending: u64,

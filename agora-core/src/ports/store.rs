@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Outbox;
+use super::{Outbox, RoomsCheckpoint};
 use crate::policy::Cohort;
 use crate::{
     Admitted, Code, Filter, Fingerprint, Outcome, RecordId, Refusal, Scope, Topic, TopicPattern,
@@ -142,6 +142,8 @@ impl From<StoreError> for Refusal {
 pub enum Checkpoint {
     /// Of the HTTP mirror.
     Mirror(MirrorCheckpoint),
+    /// Of replication through Matrix.
+    Rooms(RoomsCheckpoint),
 }
 
 /// The mirror's place in one topic of its upstream.

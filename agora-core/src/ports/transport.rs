@@ -1,5 +1,7 @@
 //! A way to exchange records with other relays.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::Serialize;
 
@@ -12,6 +14,12 @@ use crate::{Record, Refusal, Topic};
 pub trait Transport: Send + Sync {
     /// Refuses a submission that this transport could never carry.
     fn check(&self, record: &Record) -> Result<(), Refusal>;
+
+    /// Whatever of its settings shapes a publication. Each outbox row keeps the intent of its
+    /// time, so that every attempt sends the same.
+    fn intent(&self) -> Arc<str> {
+        Arc::default()
+    }
 
     /// A client used `topic`, which is never a `local/` one. Called for each request.
     fn notice(&self, topic: &Topic, usage: TopicUse);

@@ -44,8 +44,11 @@ impl Relay {
         let admit = || {
             let record = VerifiedRecord::parse(text)?;
             let carrier = self.carrier_for(&record, origin);
-            let admitted =
-                self.gate(&self.policy.load()).admit(&record, origin, carrier.is_some())?;
+            let admitted = self.gate(&self.policy.load()).admit(
+                &record,
+                origin,
+                carrier.map(Transport::intent),
+            )?;
             carrier.map_or(Ok(()), |transport| transport.check(&record))?;
             Ok(admitted)
         };

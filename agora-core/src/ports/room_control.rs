@@ -1,0 +1,294 @@
+//! What an operator can see of replication through Matrix, and do about it.
+//!
+//! These types are also the bodies of the operator routes.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Backlog, CarrierSet, Hold, RoomNumber, StoreError, WalkKind};
+use crate::{RecordId, Refusal, Topic};
+
+/// The most rooms in one [`RoomOrder`].
+pub const MAX_ROOMS_PER_ORDER: usize = 100;
+
+/// The most entries in one listing.
+pub const MAX_LISTED: usize = 500;
+
+/// Where a room stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RoomState {
+    /// It has not been found or joined yet.
+    Seeking,
+    /// It cannot be used.
+    Blocked,
+    /// The homeserver demanded a delay that only an operator can end.
+    Held,
+    /// It has a gap, which is being filled.
+    Recovering,
+    /// It has a gap that many walks did not fill.
+    Stalled,
+    /// It has a gap that the operator accepted.
+    Incomplete,
+    /// Every event that is known to exist has been read.
+    Complete,
+    /// The relay is an origin: it writes to the room and reads nothing.
+    Publishing,
+}
+
+impl std::fmt::Display for RoomState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// A choice among the followed rooms. Every member that is set must match.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RoomFilter {
+    /// The room's number.
+    pub room: Option<RoomNumber>,
+    /// Its topic.
+    pub topic: Option<Topic>,
+    /// Its Matrix id.
+    pub room_id: Option<String>,
+    /// Only rooms that are blocked or held, or have an open gap or blocked publications.
+    pub troubled: bool,
+    /// Only rooms with a greater number.
+    pub after: RoomNumber,
+    /// How many at most, up to [`MAX_LISTED`], which is the default.
+    pub limit: Option<usize>,
+}
+
+/// A room as the operator sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RoomReport {
+    /// The number by which an order names it.
+    pub room: RoomNumber,
+    /// The revision that an order must quote.
+    pub revision: i64,
+    /// Its topic.
+    #[serde(rename = "topic/key")]
+    pub topic: Topic,
+    /// Its Matrix alias.
+    pub alias: String,
+    /// Its Matrix id, once known.
+    pub room_id: Option<String>,
+    /// Where it stands.
+    pub state: RoomState,
+    /// A stable code for what is amiss.
+    pub reason: Option<String>,
+    /// What last went wrong, in words.
+    pub trouble: Option<String>,
+    /// Events known to be missing. More may lie behind each.
+    pub missing_events: u64,
+    /// Missing events that the operator has given up.
+    pub accepted_missing_events: u64,
+    /// Since when it has had a gap.
+    pub gap_since: Option<Timestamp>,
+    /// The walk in progress.
+    pub walk: Option<WalkKind>,
+    /// The next attempt to join it or to fill its gap.
+    pub next_attempt_at: Option<Timestamp>,
+    /// A delay that the homeserver demanded.
+    pub hold: Option<Hold>,
+    /// Publications that wait to be sent to it.
+    pub pending_publications: u64,
+    /// Publications that wait for a retry.
+    pub blocked_publications: u64,
+}
+
+/// Totals over the followed rooms.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RoomCounts {
+    /// Rooms in each state. A state without rooms is absent.
+    pub rooms: BTreeMap<RoomState, u64>,
+    /// When the oldest open gap was noticed.
+    pub oldest_gap_since: Option<Timestamp>,
+    /// Topics that are followed only because they were read.
+    pub read_topics: u64,
+    /// Kept carriers that were refused for good.
+    pub rejected_carriers: u64,
+    /// Carriers that wait for admission.
+    pub deferred_carriers: u64,
+}
+
+/// Replication at a glance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MatrixStatus {
+    /// The account, once the homeserver has named it.
+    pub user_id: Option<String>,
+    /// Whether the homeserver is answering, and accepts the token.
+    pub connected: bool,
+    /// When the last sync response was committed. An idle relay has one every 30 seconds.
+    pub synced_at: Option<Timestamp>,
+    /// The rooms.
+    #[serde(flatten)]
+    pub counts: RoomCounts,
+    /// The publications that are not forwarded.
+    pub outbox: Backlog,
+    /// What the operator should look into, a sentence each.
+    pub attention: Vec<String>,
+}
+
+/// A Matrix event that carried a record, or claimed to, as the operator sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CarrierReport {
+    /// Its place in the order of local admission.
+    pub sequence: i64,
+    /// The Matrix id of its room.
+    pub room_id: String,
+    /// Its Matrix id.
+    pub event_id: String,
+    /// Its sender, as the homeserver vouches.
+    pub sender: String,
+    /// `v1` or `v2`.
+    pub version: String,
+    /// The relay that it names. Nothing vouches for that.
+    #[serde(rename = "relay/id")]
+    pub relay_id: Option<String>,
+    /// When it was first read.
+    pub received_at: Timestamp,
+    /// `accepted`, `rejected` or `deferred`.
+    pub decision: String,
+    /// The record, if accepted.
+    #[serde(rename = "record/id")]
+    pub record_id: Option<RecordId>,
+    /// The code of the refusal, or the note `alternate-envelope-bytes`.
+    pub reason: Option<String>,
+    /// The cause of the refusal.
+    pub message: Option<String>,
+    /// The exact bytes that a v2 event carried, in base64url.
+    #[serde(rename = "envelope/bytes")]
+    pub envelope: Option<String>,
+}
+
+/// Something that an operator can do to a room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RoomAction {
+    /// Try now to join it and to fill its gap, and requeue its blocked publications.
+    Retry,
+    /// Stop looking for what is missing. The room stays incomplete.
+    AcceptGap,
+    /// Disregard a `Retry-After` of more than 24 hours.
+    IgnoreRetryAfter,
+    /// Read its whole history from the homeserver again.
+    Rescan,
+    /// Go through its kept carriers: verify the accepted, and submit the others to admission.
+    Replay,
+}
+
+impl std::fmt::Display for RoomAction {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The rooms to which an action is applied, and why.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoomOrder {
+    /// From one to [`MAX_ROOMS_PER_ORDER`] rooms.
+    pub rooms: Vec<RoomTarget>,
+    /// For the audit trail. Required to accept a gap or to ignore a delay.
+    #[serde(default)]
+    pub reason: Option<String>,
+    /// Who is asking, by their own account.
+    #[serde(default)]
+    pub actor: Option<String>,
+}
+
+/// A room as the operator last saw it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RoomTarget {
+    /// Its number.
+    pub room: RoomNumber,
+    /// Its revision then.
+    pub revision: i64,
+    /// For a replay: the `next` of the batch before.
+    #[serde(default)]
+    pub after: i64,
+}
+
+/// What became of a [`RoomTarget`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RoomResult {
+    /// The room's number.
+    pub room: RoomNumber,
+    /// Why nothing was done. Absent if the action was applied.
+    #[serde(flatten)]
+    pub objection: Option<Objection>,
+    /// What a replay found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replayed>,
+}
+
+/// Why an action was not applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objection {
+    /// A stable code.
+    pub error: String,
+    /// The cause, and what to do instead.
+    pub message: String,
+}
+
+/// One batch of a replay.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replayed {
+    /// Sources whose bytes still verify as their record.
+    pub verified: u64,
+    /// Sources whose bytes do not.
+    pub damaged: u64,
+    /// Refused carriers that were now accepted.
+    pub admitted: u64,
+    /// Refused carriers that still are.
+    pub refused: u64,
+    /// Carriers of the room that are no longer kept. With any, the replay is incomplete.
+    pub pruned: u64,
+    /// Where the next batch starts. Absent after the last.
+    pub next: Option<i64>,
+}
+
+/// An action that was applied.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditEntry {
+    /// When.
+    pub at: Timestamp,
+    /// Who held the operator token, by their own account.
+    pub actor: String,
+    /// What they did.
+    pub action: RoomAction,
+    /// Why.
+    pub reason: Option<String>,
+    /// The room just before, with its revision, its gap and any delay that was demanded.
+    pub before: RoomReport,
+}
+
+/// The operator's side of replication through Matrix.
+#[async_trait]
+pub trait RoomControl: Send + Sync + 'static {
+    /// Replication at a glance.
+    async fn status(&self) -> Result<MatrixStatus, StoreError>;
+
+    /// Followed rooms that match, by number.
+    async fn rooms(&self, filter: &RoomFilter) -> Result<Vec<RoomReport>, StoreError>;
+
+    /// Up to `limit` carriers whose sequence is past `after`, in that order.
+    async fn carriers(
+        &self,
+        set: CarrierSet,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<CarrierReport>, StoreError>;
+
+    /// The newest `limit` entries of the audit trail, newest first.
+    async fn audit_trail(&self, limit: usize) -> Result<Vec<AuditEntry>, StoreError>;
+
+    /// Applies `action` to each room that allows it, and reports on every one.
+    async fn act(&self, action: RoomAction, order: RoomOrder) -> Result<Vec<RoomResult>, Refusal>;
+}
