@@ -1,1 +1,32 @@
-//! Agora's replication through Matrix.
+//! Replication between Agora relays through Matrix, on the Client-Server API.
+//!
+//! Each topic has a room. [`Matrix`] is the relay's transport: it sends what the outbox holds,
+//! follows one sync stream, and reads a room's history until no event that it knows of is missing.
+//! Whatever arrives passes the relay's own admission, and commits together with the position that
+//! it was read at.
+//!
+//! Decisions are made by code without I/O: `publish::attempts`, `history::plan`, `backoff` and
+//! `operator::rules`. The loops around them keep their schedule in the store, so any of them may
+//! be dropped at any point.
+
+mod backoff;
+mod carrier;
+mod check;
+mod client;
+mod config;
+mod contact;
+mod history;
+mod join;
+mod operator;
+mod publish;
+mod receive;
+mod schedule;
+mod text;
+mod transport;
+
+pub use self::carrier::CarrierVersion;
+pub use self::check::{Finding, Severity, check};
+pub use self::client::{Failure, Homeserver, Login};
+pub use self::config::{Config, Role};
+pub use self::transport::{Matrix, Parts, TokenSource};
+pub use ruma_common::OwnedServerName;

@@ -1,0 +1,117 @@
+//! Replication at a glance, for the operator and for `/metrics`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agora_core::ports::{
+    Backlog, Gauge, MAX_DEFERRED, MatrixStatus, RoomCounts, RoomState, StoreError, TransportReport,
+};
+use jiff::Timestamp;
+
+use super::report::shown_state;
+use crate::config::Role;
+use crate::schedule::until;
+use crate::transport::Matrix;
+
+/// Waiting is normal. Waiting this long is worth a look.
+const OVERDUE: Duration = Duration::from_mins(10);
+
+const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
+    (RoomState::Complete, "matrix_rooms_complete", "Rooms with no known gap"),
+    (RoomState::Seeking, "matrix_rooms_seeking", "Rooms that are not found or joined yet"),
+    (RoomState::Recovering, "matrix_rooms_recovering", "Rooms whose gap is being filled"),
+    (RoomState::Incomplete, "matrix_rooms_incomplete", "Rooms with a gap that was accepted"),
+    (RoomState::Stalled, "matrix_rooms_stalled", "Rooms with a gap that could not be filled"),
+    (RoomState::Held, "matrix_rooms_held", "Rooms whose recovery a long Retry-After blocks"),
+    (RoomState::Blocked, "matrix_rooms_blocked", "Rooms that cannot be used"),
+];
+
+pub(super) async fn status(matrix: &Matrix) -> Result<MatrixStatus, StoreError> {
+    let mut counts = matrix.rooms.room_counts().await?;
+    let mut shown = BTreeMap::new();
+    for (state, count) in counts.rooms {
+        *shown.entry(shown_state(&matrix.config, state)).or_default() += count;
+    }
+    counts.rooms = shown;
+    let outbox = matrix.outbox.backlog().await?;
+    let contact = matrix.contact.state();
+    let connected = contact.user_id.is_some() && contact.trouble.is_none();
+    let blind = "the homeserver omits prev_events, so gaps cannot be detected";
+    let mut attention = Vec::from_iter(contact.trouble);
+    attention.extend(contact.blind.then(|| blind.to_owned()));
+    attention.extend(worrying_counts(matrix, &counts, &outbox));
+    let (user_id, synced_at) = (contact.user_id, contact.synced_at);
+    Ok(MatrixStatus { user_id, connected, synced_at, counts, outbox, attention })
+}
+
+fn worrying_counts(matrix: &Matrix, counts: &RoomCounts, outbox: &Backlog) -> Vec<String> {
+    let Matrix { config, clock, .. } = matrix;
+    let overdue = |since: Option<Timestamp>| since.is_some_and(|t| until(clock.now(), t) > OVERDUE);
+    let only_if = |condition: bool, count: u64| if condition { count } else { 0 };
+    let cache_is_full =
+        config.role == Role::Cache && counts.read_topics >= config.max_read_topics.into();
+    [
+        (rooms(counts, RoomState::Blocked), "room(s) cannot be used"),
+        (rooms(counts, RoomState::Held), "room(s) hold up recovery with a long Retry-After"),
+        (rooms(counts, RoomState::Stalled), "room(s) have a gap that could not be filled"),
+        (
+            only_if(overdue(counts.oldest_gap_since), rooms(counts, RoomState::Recovering)),
+            "room(s) are recovering, and a gap has been open for over 10 minutes",
+        ),
+        (outbox.blocked, "publication(s) are blocked until retried"),
+        (outbox.rejected_permanent, "publication(s) were refused for good"),
+        (
+            only_if(overdue(outbox.oldest_pending_at), outbox.pending),
+            "publication(s) are pending, the oldest for over 10 minutes",
+        ),
+        (
+            only_if(counts.deferred_carriers >= MAX_DEFERRED, counts.deferred_carriers),
+            "events are deferred, which is the limit; rescan the incomplete rooms afterwards",
+        ),
+        (
+            only_if(cache_is_full, counts.read_topics),
+            "topic(s) are followed on demand, which is matrix_cache_max_topics",
+        ),
+    ]
+    .into_iter()
+    .filter(|(count, _)| *count > 0)
+    .map(|(count, what)| format!("{count} {what}"))
+    .collect()
+}
+
+fn rooms(counts: &RoomCounts, state: RoomState) -> u64 {
+    counts.rooms.get(&state).copied().unwrap_or_default()
+}
+
+pub(crate) async fn transport_report(matrix: &Matrix) -> TransportReport {
+    let report = TransportReport { name: "matrix", ..TransportReport::default() };
+    match status(matrix).await {
+        Ok(status) => TransportReport {
+            connected: status.connected,
+            gauges: gauges(&status, matrix.clock.now()),
+            details: serde_json::json!(status),
+            attention: status.attention,
+            ..report
+        },
+        Err(error) => TransportReport { attention: vec![error.to_string()], ..report },
+    }
+}
+
+#[expect(clippy::cast_precision_loss, reason = "counts are far below 2^53")]
+fn gauges(MatrixStatus { counts, synced_at, .. }: &MatrixStatus, now: Timestamp) -> Vec<Gauge> {
+    let age = |since: Timestamp| until(now, since).as_secs_f64();
+    let by_state = ROOM_GAUGES.map(|(state, name, help)| (name, help, rooms(counts, state) as f64));
+    let others = [
+        (
+            "matrix_oldest_gap_age_seconds",
+            "How long the oldest open gap has been known",
+            counts.oldest_gap_since.map_or(0.0, age),
+        ),
+        ("matrix_deferred_events", "Events that await admission", counts.deferred_carriers as f64),
+    ];
+    let lag = synced_at.map(|time| {
+        ("matrix_sync_age_seconds", "Time since the last sync; up to 30 when idle", age(time))
+    });
+    let all = by_state.into_iter().chain(others).chain(lag);
+    all.map(|(name, help, value)| Gauge { name, help, value }).collect()
+}

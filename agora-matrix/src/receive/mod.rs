@@ -1,0 +1,138 @@
+//! Live delivery: the account's one sync loop. It never waits for history, which it only schedules.
+
+mod intake;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agora_core::ports::{CarrierSet, Progress, Reason, RoomFilter};
+use agora_core::{Refusal, Relay};
+use http::StatusCode;
+
+pub(crate) use self::intake::Intake;
+use crate::backoff::PATIENT;
+use crate::client::{Detail, Failure, SyncReply};
+use crate::publish::Stitcher;
+use crate::transport::Matrix;
+
+/// The pause after a reply with no events, should a homeserver not hold the request.
+const AFTER_NOTHING: Duration = Duration::from_millis(100);
+
+const DEFERRED_INTERVAL: Duration = Duration::from_secs(5);
+const BETWEEN_DEFERRED_BATCHES: Duration = Duration::from_millis(100);
+const DEFERRED_BATCH: usize = 64;
+
+/// Follows the account's rooms from `since`. Never returns.
+pub(crate) async fn follow(
+    matrix: &Matrix,
+    relay: &Arc<Relay>,
+    stitcher: &Stitcher,
+    mut since: Option<String>,
+) {
+    let mut failures = 0_u32;
+    // The first request, and the one after a failure, return at once to show that all is well.
+    let mut wait = false;
+    loop {
+        let delay = match sync(matrix, since.as_deref(), wait).await {
+            Ok(reply) => {
+                let (token, quiet) = (reply.next_batch.clone(), reply.timelines.is_empty());
+                match take_in(matrix, relay, stitcher, since.clone(), reply).await {
+                    Ok(()) => {
+                        matrix.contact.synced(matrix.clock.now());
+                        (since, failures, wait) = (Some(token), 0, true);
+                        if quiet {
+                            tokio::time::sleep(AFTER_NOTHING).await;
+                        }
+                        continue;
+                    }
+                    Err(error) => {
+                        tracing::error!(%error, "cannot store what the homeserver sent");
+                        PATIENT.delay(failures)
+                    }
+                }
+            }
+            Err(failure) => {
+                matrix.contact.failed(&failure);
+                // Starting over is safe: whatever the first reply leaves out is read as history.
+                if failure.has_status(StatusCode::BAD_REQUEST) && since.take().is_some() {
+                    tracing::warn!(%failure, "the sync token is refused; starting over");
+                }
+                PATIENT.delay_after(&failure, failures)
+            }
+        };
+        tokio::time::sleep(delay).await;
+        (failures, wait) = (failures.saturating_add(1), false);
+    }
+}
+
+async fn sync(matrix: &Matrix, since: Option<&str>, wait: bool) -> Result<SyncReply, Failure> {
+    match matrix.homeserver.sync(since, Detail::Events, wait).await {
+        Err(Failure::Oversized) => matrix.homeserver.sync(since, Detail::Outline, false).await,
+        other => other,
+    }
+}
+
+async fn take_in(
+    matrix: &Matrix,
+    relay: &Arc<Relay>,
+    stitcher: &Stitcher,
+    since: Option<String>,
+    reply: SyncReply,
+) -> Result<(), Refusal> {
+    let token = Some(reply.next_batch).filter(|token| since.as_ref() != Some(token));
+    let mut followed = Vec::new();
+    for timeline in reply.timelines {
+        // A room that is not joined by now will be read whole once it is, and so lacks nothing.
+        let filter =
+            RoomFilter { room_id: Some(timeline.room_id.clone()), ..RoomFilter::default() };
+        let mut rooms = matrix.rooms.rooms(&filter).await?;
+        rooms.retain(|room| room.joined);
+        for room in &rooms {
+            stitcher.observe(room, &timeline.events);
+        }
+        followed.push((rooms, timeline));
+    }
+    let intake = Intake::gather(relay, move |intake| {
+        for (rooms, timeline) in &followed {
+            for room in rooms {
+                let batch = intake.add_events(room, &timeline.events);
+                let skipped = |from| Progress::Skipped { from, to: since.clone() };
+                batch.progress = timeline.skipped_before.clone().map(skipped);
+                if timeline.left {
+                    let message = "the account has left the room, or was removed from it";
+                    batch.blocked = Some(Reason::new("matrix-membership-lost", message));
+                }
+            }
+        }
+    });
+    intake.await.0.commit(matrix, token).await?;
+    matrix.wake.history.notify_one();
+    Ok(())
+}
+
+/// Offers deferred carriers to admission again and again. This needs no homeserver.
+pub(crate) async fn retry_deferred(matrix: &Matrix, relay: &Arc<Relay>) -> Infallible {
+    loop {
+        if let Err(error) = reconsider_deferred(matrix, relay).await {
+            tracing::error!(%error, "cannot reconsider deferred records");
+        }
+        tokio::time::sleep(DEFERRED_INTERVAL).await;
+    }
+}
+
+async fn reconsider_deferred(matrix: &Matrix, relay: &Arc<Relay>) -> Result<(), Refusal> {
+    let mut after = 0;
+    loop {
+        let batch = matrix.rooms.carriers(CarrierSet::Deferred, after, DEFERRED_BATCH).await?;
+        let Some(last) = batch.last() else { return Ok(()) };
+        after = last.sequence;
+        let fill = |intake: &mut Intake| {
+            for kept in batch {
+                intake.reconsider(kept);
+            }
+        };
+        Intake::gather(relay, fill).await.0.commit(matrix, None).await?;
+        tokio::time::sleep(BETWEEN_DEFERRED_BATCHES).await;
+    }
+}

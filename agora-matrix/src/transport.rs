@@ -1,0 +1,253 @@
+//! The transport that the relay is given, and the tasks behind it.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agora_core::ports::{
+    Clock, Following, Interest, Outbox, RoomControl, RoomStore, StoreError, TopicUse, Transport,
+    TransportReport,
+};
+use agora_core::{Code, Record, Refusal, Relay, Topic};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use ruma_common::OwnedUserId;
+use tokio::sync::Notify;
+
+use crate::backoff::PATIENT;
+use crate::carrier::{CarrierVersion, Intent, MAX_PUBLISHED_BYTES, number_beyond_v1};
+use crate::client::Homeserver;
+use crate::config::{Config, Role};
+use crate::contact::Contact;
+use crate::history::History;
+use crate::join::{Joiner, Seeker};
+use crate::operator::{self, Operator};
+use crate::publish::{Publisher, Stitcher};
+use crate::{receive, schedule};
+
+/// How many topics may be reported as read within [`READ_WINDOW`]. Others wait for their next read.
+const MAX_READ_NOTICES: usize = 1024;
+const READ_WINDOW: Duration = Duration::from_secs(10);
+
+/// Gives the current access token, or says why it cannot. It is asked again whenever the
+/// homeserver refuses the last one.
+pub type TokenSource = Box<dyn Fn() -> Result<String, String> + Send + Sync>;
+
+/// What [`Matrix`] works with.
+pub struct Parts {
+    /// The homeserver.
+    pub homeserver: Homeserver,
+    /// The token of the relay's account there.
+    pub token: TokenSource,
+    /// Where rooms and checkpoints are kept.
+    pub rooms: Arc<dyn RoomStore>,
+    /// Where publications wait. It must be the relay's own store.
+    pub outbox: Arc<dyn Outbox>,
+    /// The time.
+    pub clock: Arc<dyn Clock>,
+}
+
+/// Replication through one Matrix account. Hand it to the relay as its transport, then
+/// [`run`](Self::run) it.
+pub struct Matrix {
+    pub(crate) config: Config,
+    pub(crate) homeserver: Homeserver,
+    pub(crate) rooms: Arc<dyn RoomStore>,
+    pub(crate) outbox: Arc<dyn Outbox>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) contact: Contact,
+    pub(crate) wake: Wakes,
+    token: TokenSource,
+    intent: Arc<str>,
+    /// Topics that were read lately, and whether the store has been told.
+    read: Mutex<HashMap<Topic, bool>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Wakes {
+    pub(crate) publisher: Notify,
+    pub(crate) seeker: Notify,
+    pub(crate) history: Notify,
+    reader: Notify,
+}
+
+impl Matrix {
+    /// Brings the followed rooms into line with `config`. Makes no request, so a relay can start
+    /// while its homeserver is down.
+    pub async fn open(config: Config, parts: Parts) -> Result<Arc<Self>, StoreError> {
+        let Parts { homeserver, token, rooms, outbox, clock } = parts;
+        let following = Following {
+            domains: config.domains(),
+            listed: if config.reads() { config.topics.clone() } else { Vec::new() },
+            keep_read: config.role == Role::Cache,
+        };
+        rooms.configure(following, clock.now()).await?;
+        let intent = Intent { version: config.write_version, relay_id: config.relay_id.clone() };
+        Ok(Arc::new(Self {
+            config,
+            homeserver,
+            rooms,
+            outbox,
+            clock,
+            contact: Contact::default(),
+            wake: Wakes::default(),
+            token,
+            intent: intent.to_string().into(),
+            read: Mutex::default(),
+        }))
+    }
+
+    /// The operator's side of it.
+    pub fn control(self: &Arc<Self>, relay: Arc<Relay>) -> Arc<dyn RoomControl> {
+        Arc::new(Operator { matrix: Arc::clone(self), relay })
+    }
+
+    /// Replicates until dropped. Dropping it loses nothing.
+    pub async fn run(self: Arc<Self>, relay: Arc<Relay>) -> Infallible {
+        let sessions = async {
+            loop {
+                let (user, since) = self.sign_in().await;
+                tokio::select! {
+                    () = self.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
+                    () = self.session(&relay, user, since) => {}
+                }
+            }
+        };
+        tokio::select! {
+            never = sessions => never,
+            never = self.follow_what_is_read() => never,
+            never = receive::retry_deferred(&self, &relay) => never,
+        }
+    }
+
+    /// Learns whose token it holds, for as long as that takes. Returns the sync token too.
+    async fn sign_in(&self) -> (OwnedUserId, Option<String>) {
+        let mut failures = 0_u32;
+        loop {
+            match (self.token)() {
+                Ok(token) => self.homeserver.set_token(token),
+                Err(cause) => tracing::warn!(cause, "keeping the last Matrix access token"),
+            }
+            let delay =
+                match tokio::try_join!(self.homeserver.whoami(), self.homeserver.joined_rooms()) {
+                    Ok((user, rooms)) => {
+                        match self.rooms.sign_in(user.as_str(), rooms, self.clock.now()).await {
+                            Ok(since) => {
+                                tracing::info!(%user, "signed in to the homeserver");
+                                self.contact.signed_in(user.as_str());
+                                return (user, since);
+                            }
+                            Err(error) => {
+                                tracing::error!(%error, "cannot store the Matrix account");
+                                PATIENT.delay(failures)
+                            }
+                        }
+                    }
+                    Err(failure) => {
+                        self.contact.failed(&failure);
+                        PATIENT.delay_after(&failure, failures)
+                    }
+                };
+            tokio::time::sleep(delay).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+
+    /// Everything that is done under one token.
+    async fn session(
+        self: &Arc<Self>,
+        relay: &Arc<Relay>,
+        user: OwnedUserId,
+        since: Option<String>,
+    ) {
+        let clock = &*self.clock;
+        let joiner = Arc::new(Joiner::new(Arc::clone(self), user));
+        let stitcher = Arc::new(Stitcher::new(Arc::clone(&joiner)));
+        let publisher = Publisher::new(Arc::clone(&joiner), Arc::clone(&stitcher));
+        let reading = async {
+            if self.config.reads() {
+                let history = History::new(Arc::clone(self), Arc::clone(relay));
+                tokio::join!(
+                    receive::follow(self, relay, &stitcher, since),
+                    schedule::run(history, clock, &self.wake.history),
+                    stitcher.run(),
+                );
+            }
+        };
+        tokio::join!(
+            schedule::run(publisher, clock, &self.wake.publisher),
+            schedule::run(Seeker(Arc::clone(&joiner)), clock, &self.wake.seeker),
+            reading,
+        );
+    }
+
+    /// Tells the store of each topic that is read, at most once in a window.
+    async fn follow_what_is_read(&self) -> Infallible {
+        let interest = Interest::Read { limit: self.config.max_read_topics };
+        let domains = self.config.domains();
+        let mut window = tokio::time::interval(READ_WINDOW);
+        loop {
+            tokio::select! {
+                _ = window.tick() => self.read.lock().retain(|_, told| !*told),
+                () = self.wake.reader.notified() => {}
+            }
+            let untold: Vec<Topic> = (self.read.lock().iter_mut())
+                .filter_map(|(topic, told)| (!std::mem::replace(told, true)).then(|| topic.clone()))
+                .collect();
+            for topic in untold {
+                match self.rooms.follow(&topic, interest, &domains, self.clock.now()).await {
+                    Ok(()) => self.wake.seeker.notify_one(),
+                    Err(error) => tracing::error!(%error, "cannot follow a topic that was read"),
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Transport for Matrix {
+    fn check(&self, record: &Record) -> Result<(), Refusal> {
+        let size = record.canonical().len();
+        if size > MAX_PUBLISHED_BYTES {
+            return Err(Code::RecordTooLarge.because(format!(
+                "the record takes {size} bytes in canonical form, and this relay can publish \
+                 {MAX_PUBLISHED_BYTES} at most to Matrix"
+            )));
+        }
+        if self.config.write_version == CarrierVersion::V1
+            && let Some(number) = number_beyond_v1(record.members())
+        {
+            return Err(Code::NumberNotInteroperable.because(format!(
+                "the record holds the number {number}, and this relay writes v1 Matrix events, \
+                 which carry only integers of less than 2^53"
+            )));
+        }
+        Ok(())
+    }
+
+    fn intent(&self) -> Arc<str> {
+        Arc::clone(&self.intent)
+    }
+
+    fn wake(&self, _: &[Topic]) {
+        self.wake.publisher.notify_one();
+    }
+
+    async fn report(&self) -> TransportReport {
+        operator::transport_report(self).await
+    }
+
+    /// A topic that is written is followed when its first record is sent.
+    fn notice(&self, topic: &Topic, usage: TopicUse) {
+        // Looking for the room of a private topic would tell the homeserver that it exists.
+        if usage != TopicUse::Read || self.config.role != Role::Cache || topic.is_private() {
+            return;
+        }
+        let mut read = self.read.lock();
+        if read.len() < MAX_READ_NOTICES && !read.contains_key(topic) {
+            read.insert(topic.clone(), false);
+            self.wake.reader.notify_one();
+        }
+    }
+}

@@ -1,0 +1,155 @@
+use agora_core::policy::{AclRule, Policy};
+use agora_core::ports::{
+    Carrier, CarrierSet, Checkpoint, Clock, Decision, MAX_DEFERRED, Reason, Replayed, RoomAction,
+    RoomBatch, RoomOrder, RoomReport, RoomState, RoomTarget, RoomsCheckpoint, Transport,
+};
+use agora_core::{Code, VerifiedRecord};
+use serde_json::json;
+
+use crate::fixture::{Bench, eventually, listing, order, topic};
+use crate::stand_in::{Call, V2, carrier};
+
+fn target(room: &RoomReport) -> RoomTarget {
+    RoomTarget { room: room.room, revision: room.revision, after: 0 }
+}
+
+async fn refuse_everything(bench: &Bench) {
+    let rule: AclRule = serde_json::from_value(json!({"topic": "*", "kinds": ["other"]})).unwrap();
+    bench.relay.set_policy(Policy { acl: vec![rule], ..Policy::default() }).await.unwrap();
+}
+
+#[tokio::test]
+async fn each_room_of_an_order_stands_alone_and_only_successes_are_audited() {
+    let bench = Bench::start(listing(&["a", "b"])).await;
+    let a = target(&bench.await_room("a", RoomState::Complete).await);
+    let b = target(&bench.await_room("b", RoomState::Complete).await);
+    let rooms = vec![RoomTarget { revision: 0, ..a }, b, b, RoomTarget { room: 99, ..a }];
+    let order = RoomOrder { actor: Some("night shift".to_owned()), ..order(rooms) };
+    let results = bench.control.act(RoomAction::Retry, order).await.unwrap();
+
+    let errors: Vec<_> = results.iter().map(|r| r.objection.as_ref().map(|o| &*o.error)).collect();
+    let stale = Some("stale-revision");
+    assert_eq!(errors, [stale, None, stale, Some("room-unknown")]);
+    let [entry] = &bench.control.audit_trail(10).await.unwrap()[..] else { panic!("one entry") };
+    assert_eq!((&*entry.actor, entry.before.room), ("night shift", b.room));
+}
+
+#[tokio::test]
+async fn an_order_is_bounded_and_gives_a_reason_to_overrule() {
+    let bench = Bench::start(listing(&["a"])).await;
+    let room = target(&bench.room("a").await);
+    let because = |reason: Option<String>| RoomOrder { reason, ..order(vec![room]) };
+    for (action, order) in [
+        (RoomAction::Retry, order(Vec::new())),
+        (RoomAction::Retry, order(vec![room; 101])),
+        (RoomAction::Replay, order(vec![room; 2])),
+        (RoomAction::AcceptGap, because(None)),
+        (RoomAction::IgnoreRetryAfter, because(Some(" ".to_owned()))),
+        (RoomAction::Rescan, because(Some("x".repeat(501)))),
+    ] {
+        assert_eq!(bench.control.act(action, order).await.unwrap_err().code(), Code::InvalidQuery);
+    }
+}
+
+#[tokio::test]
+async fn a_replay_admits_what_an_earlier_policy_refused_without_the_homeserver() {
+    let bench = Bench::start(listing(&["a"])).await;
+    bench.receives(&bench.published_elsewhere("a", 2)).await;
+    bench.await_room("a", RoomState::Complete).await;
+    refuse_everything(&bench).await;
+    let refused = bench.published_elsewhere("a", 3);
+    bench.server.append(&topic("a"), json!({"type": V2, "content": carrier("{")}));
+    eventually(async || bench.status().await.counts.rejected_carriers == 4).await;
+    let bench = bench.stopped().await;
+
+    let unchanged = Replayed { verified: 2, refused: 4, ..Replayed::default() };
+    assert_eq!(bench.act(RoomAction::Replay, "a").await, Ok(Some(unchanged)));
+    bench.relay.set_policy(Policy::default()).await.unwrap();
+    let changed = Replayed { verified: 2, admitted: 3, refused: 1, ..Replayed::default() };
+    assert_eq!(bench.act(RoomAction::Replay, "a").await, Ok(Some(changed)));
+    bench.receives(&refused).await;
+    assert_eq!(bench.status().await.outbox.pending, 0);
+    assert!(bench.server.requests(Call::Send).is_empty());
+}
+
+#[tokio::test]
+async fn sources_are_bounded_and_go_with_their_record_for_good() {
+    let bench = Bench::start(listing(&["a"])).await;
+    let record = bench.record("a");
+    for spaces in 0..20 {
+        let content = carrier(record.canonical().to_owned() + &" ".repeat(spaces));
+        bench.server.append(&topic("a"), json!({"type": V2, "content": content}));
+    }
+    bench.receives(&bench.published_elsewhere("a", 1)).await;
+    let room = bench.await_room("a", RoomState::Complete).await.room;
+    let kept = async || bench.control.carriers(CarrierSet::Room(room), 0, 99).await.unwrap().len();
+    assert_eq!(kept().await, 16 + 1);
+
+    bench.relay.erase(record.id()).await.unwrap();
+    bench.act(RoomAction::Rescan, "a").await.unwrap();
+    bench.await_room("a", RoomState::Complete).await;
+    assert_eq!(kept().await, 1);
+    let incomplete = Replayed { verified: 1, pruned: 16, ..Replayed::default() };
+    assert_eq!(bench.act(RoomAction::Replay, "a").await, Ok(Some(incomplete)));
+}
+
+#[tokio::test]
+async fn only_the_newest_refusals_are_kept() {
+    let bench = Bench::start(listing(&["a"])).await;
+    bench.await_room("a", RoomState::Complete).await;
+    for _ in 0..1030 {
+        bench.server.append(&topic("a"), json!({"type": V2, "content": {}}));
+    }
+    bench.receives(&bench.published_elsewhere("a", 1)).await;
+    bench.await_room("a", RoomState::Complete).await;
+    assert_eq!(bench.status().await.counts.rejected_carriers, 1024);
+    let first = bench.act(RoomAction::Replay, "a").await.unwrap().unwrap();
+    assert_eq!((first.refused + first.verified, first.pruned), (256, 6));
+    assert!(first.next.is_some());
+}
+
+/// Commits `count` events with `record` in them, as if admission had said "not now".
+async fn defer(bench: &Bench, record: &VerifiedRecord, count: u64) {
+    let room = bench.await_room("a", RoomState::Complete).await;
+    let carrier = |number| Carrier {
+        event_id: format!("$deferred{number}"),
+        sender: "@other:elsewhere.test".to_owned(),
+        version: "v2".to_owned(),
+        relay_id: None,
+        hops: 1,
+        envelope: Some(record.canonical().to_owned().into()),
+        decision: Decision::Deferred(Reason::new("overloaded", "not now")),
+    };
+    let (room_id, carriers) = (room.room_id.unwrap(), (0..count).map(carrier).collect());
+    let batches = vec![RoomBatch { room: room.room, room_id, carriers, ..RoomBatch::default() }];
+    let checkpoint = RoomsCheckpoint { now: bench.clock.now(), sync_token: None, batches };
+    bench.relay.commit(Vec::new(), Some(Checkpoint::Rooms(checkpoint))).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_deferred_record_is_admitted_later_even_with_no_homeserver() {
+    let bench = Bench::start(listing(&["a"])).await;
+    bench.await_room("a", RoomState::Complete).await;
+    let bench = bench.stopped().await;
+    let record = bench.record("a");
+    defer(&bench, &record, 1).await;
+    assert_eq!(bench.status().await.counts.deferred_carriers, 1);
+
+    let bench = bench.restart(|setup| *setup.token.lock() = "revoked".to_owned()).await;
+    bench.receives(&[record]).await;
+    assert_eq!(bench.status().await.counts.deferred_carriers, 0);
+}
+
+#[tokio::test]
+async fn a_deferred_record_too_many_leaves_its_room_incomplete() {
+    let bench = Bench::start(listing(&["a"])).await;
+    bench.await_room("a", RoomState::Complete).await;
+    let bench = bench.stopped().await;
+    defer(&bench, &bench.record("a"), MAX_DEFERRED + 1).await;
+    assert_eq!(bench.room("a").await.state, RoomState::Incomplete);
+
+    let report = bench.matrix.report().await;
+    let gauge = |name| report.gauges.iter().find(|g| g.name == name).unwrap().value.to_string();
+    assert_eq!([gauge("matrix_deferred_events"), gauge("matrix_rooms_incomplete")], ["10000", "1"]);
+    assert!(report.attention[0].contains("rescan"));
+}
