@@ -7,7 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use crate::policy::{self, Policy};
-use crate::ports::{Arrival, IndexEntry, Reference};
+use crate::ports::{Arrival, ClaimNonce, IndexEntry, Reference};
 use crate::record::Stamps;
 use crate::{
     Code, Identity, Record, RecordId, Refusal, Relation, Removal, Topic, VerifiedRecord, quoted,
@@ -158,6 +158,7 @@ impl Gate<'_> {
             premature: Some(record.authored_at())
                 .filter(|authored_at| *authored_at > time::after(now, policy.clock_skew)),
             references: record.references().map(reference).collect(),
+            claim: self.judge_claim(record, origin)?,
             verdict: policy::verdict_of(record),
             is_revoked: policy.revoked.covers(entry.author, entry.delegation),
             is_pinned: policy.retention.is_pinned(record.topic(), record.kind()),
@@ -165,6 +166,14 @@ impl Gate<'_> {
             publish,
             entry,
         }))
+    }
+
+    /// It comes after every other rule, so that no record is deferred that they would refuse.
+    fn judge_claim(&self, record: &Record, origin: &Origin) -> Result<Option<ClaimNonce>, Refusal> {
+        let Some(proof) = record.nym_proof() else { return Ok(None) };
+        let Some(claim) = &proof.scoped_claim else { return Ok(None) };
+        let is_import = origin.is_history() && matches!(origin, Origin::Submitted { .. });
+        claim.judge(record, proof.expires_at, self.policy, self.now, is_import).map(Some)
     }
 }
 

@@ -45,6 +45,11 @@ impl KeyProof {
         let signature = key.sign(signing_text(request, issued_at_ms, nonce));
         Self { key: key.public(), issued_at_ms, nonce, signature }
     }
+
+    /// The key that it claims to be made with.
+    pub fn key(&self) -> PublicKey {
+        self.key
+    }
 }
 
 fn signing_text(request: ProvenRequest<'_>, issued_at_ms: i64, nonce: [u8; 16]) -> String {

@@ -27,6 +27,8 @@ mod author;
 pub mod b64;
 mod cursor;
 mod digest;
+#[cfg(test)]
+mod documented;
 pub mod json;
 mod key;
 mod key_proof;
@@ -36,11 +38,13 @@ mod query;
 mod record;
 mod refusal;
 mod relay;
+mod scoped_claim;
 mod shape;
 mod subject;
 mod text_type;
 mod time;
 mod topic;
+pub mod vault;
 
 pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights};
 pub use attestation::verify_attestation;
@@ -51,7 +55,8 @@ pub use key_proof::{KeyProof, ProvenRequest};
 pub use ports::{Clock, Removal, SystemClock};
 pub use query::{Filter, Query, Scope};
 pub use record::{
-    Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, Record, Relation, VerifiedRecord,
+    Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, NymCertificate, Record, Relation,
+    VerifiedRecord,
 };
 pub use refusal::{Code, Refusal, quoted};
 pub use relay::{

@@ -56,6 +56,18 @@ codes! {
     ContentSchemaViolation = "content_schema_violation",
     DanglingParent = "dangling_parent",
     DanglingSupersedes = "dangling_supersedes",
+    ScopedClaimExpired = "scoped_claim_expired",
+    ScopedClaimReplayed = "scoped_claim_replayed",
+    /// The same request may succeed once the operator has brought the revocations up to date.
+    RevocationsStale = "revocations_stale",
+    VaultEntryInvalid = "vault_entry_invalid",
+    VaultConflict = "vault_conflict",
+    /// The signer's key needs an unlock token.
+    SignerLocked = "signer_locked",
+    /// The signer will not sign.
+    SignerRefused = "signer_refused",
+    /// The signer cannot be reached, or its answer makes no sense.
+    SignerFailed = "signer_failed",
     /// The same request may succeed later.
     RateLimited = "rate_limited",
     /// The same request may succeed later.

@@ -17,6 +17,8 @@ pub use self::contracts::{ContractError, Contracts};
 pub(crate) use self::marker::verdict_of;
 pub use self::retention::{Bound, Cohort, Retention, RetentionRule, Size, TopicRetention};
 pub use self::revocation::{Revocations, RevokedId};
+pub use crate::scoped_claim::ScopedClaimPolicy;
+use crate::vault::VaultPolicy;
 use crate::{Author, Code, Council, Record, Refusal, Rights, Topic, quoted};
 
 /// The rules in force. A relay can swap them while it runs.
@@ -34,12 +36,16 @@ pub struct Policy {
     pub trusted_moderators: Vec<Author>,
     /// Which pseudonyms may write.
     pub nym: NymPolicy,
+    /// Whether, and on what terms, their scoped claims are taken.
+    pub scoped_claims: ScopedClaimPolicy,
     /// The first rule whose topic matches decides. No match allows.
     pub acl: Vec<AclRule>,
     /// What is evicted.
     pub retention: Retention,
     /// The content schemas that are checked.
     pub contracts: Contracts,
+    /// The vault's quotas and passports.
+    pub vault: VaultPolicy,
 }
 
 impl Default for Policy {
@@ -51,9 +57,11 @@ impl Default for Policy {
             revoked: Revocations::default(),
             trusted_moderators: Vec::new(),
             nym: NymPolicy::default(),
+            scoped_claims: ScopedClaimPolicy::default(),
             acl: Vec::new(),
             retention: Retention::default(),
             contracts: Contracts::default(),
+            vault: VaultPolicy::default(),
         }
     }
 }
@@ -80,7 +88,7 @@ impl Policy {
         let rule = self.rule_for(record.topic());
         namespace::check(record, rule, self.enforce_namespaces)?;
         rule.map_or(Ok(()), |rule| rule.check_write(record))?;
-        self.nym.check(record)?;
+        self.nym.check(record, self.scoped_claims.enabled)?;
         if record.content()["disclosure/scope"] == "private-correlation" {
             return Err(Code::DisclosureDenied
                 .because("content with the disclosure/scope private-correlation is not relayed"));
@@ -99,13 +107,13 @@ impl Policy {
 }
 
 impl NymPolicy {
-    fn check(&self, record: &Record) -> Result<(), Refusal> {
+    fn check(&self, record: &Record, takes_claims: bool) -> Result<(), Refusal> {
         let Some(proof) = record.nym_proof() else { return Ok(()) };
         let problem = if !self.kinds.iter().any(|kind| kind == record.kind()) {
             format!("a nym may not write the record/kind {} here", quoted(record.kind()))
         } else if !self.trusted_councils.contains(&proof.council) {
             format!("the certificate's issuer/id, {}, is not trusted here", proof.council)
-        } else if proof.has_scoped_claim {
+        } else if proof.scoped_claim.is_some() && !takes_claims {
             "this relay takes no scoped-claim/request or scoped-claim/presentation".to_owned()
         } else {
             return Ok(());

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 
+use super::ClaimNonce;
 use crate::policy::Bound;
 use crate::{Fingerprint, Record, RecordId, Refusal, Topic};
 
@@ -20,6 +21,8 @@ pub struct Arrival {
     pub premature: Option<Timestamp>,
     /// The records that it points to.
     pub references: Vec<Reference>,
+    /// The nonce that it spends, if it has a scoped claim.
+    pub claim: Option<ClaimNonce>,
     /// What it recommends, if it is a moderation marker.
     pub verdict: Option<Verdict>,
     /// A copy that is not revoked replaces one that was signed under a revoked delegation.

@@ -5,8 +5,10 @@ mod clock;
 mod outbox;
 mod room_control;
 mod rooms;
+mod signer;
 mod store;
 mod transport;
+mod vault;
 
 pub use arrival::{Arrival, IndexEntry, Reference, Verdict};
 pub use clock::{Clock, ManualClock, SystemClock};
@@ -21,8 +23,12 @@ pub use rooms::{
     MAX_DEFERRED, Progress, Reason, Room, RoomBatch, RoomChange, RoomNumber, RoomStore,
     RoomsCheckpoint, Walk, WalkKind,
 };
+pub use signer::Signer;
 pub use store::{
     Candidate, Checkpoint, Commit, CommitListener, Found, Marks, MirrorCheckpoint, Position,
     Removal, Row, Scan, Slice, Standing, Store, StoreError, StoreId, Tally, TopicSummary, Usage,
 };
 pub use transport::{Gauge, TopicUse, Transport, TransportReport};
+pub use vault::{Artifact, Handle, Holdings, Namesakes, Put, VaultStore};
+
+pub use crate::scoped_claim::ClaimNonce;

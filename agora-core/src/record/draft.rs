@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{AUTHOR, AUTHORED_AT, DELEGATION, ID, KEY, Record, SCHEMA, SIGNATURE, Stamps};
 use crate::{
     Author, Code, Delegation, Digest, PublicKey, Refusal, SecretKey, Signature, Topic,
-    VerifiedRecord, json, time,
+    VerifiedRecord, json, shape, time,
 };
 
 /// The members of a record that is not signed yet.
@@ -47,6 +47,16 @@ impl Draft {
     pub fn with(mut self, member: &str, value: impl Into<Value>) -> Self {
         self.members.insert(member.to_owned(), value.into());
         self
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&Value> {
+        self.members.get(name)
+    }
+
+    /// The author that it names.
+    pub(crate) fn author(&self) -> Result<Author, Refusal> {
+        shape::parsed(&self.members.clone().into(), AUTHOR)
+            .map_err(|wrong| Code::InvalidEnvelope.because(wrong))
     }
 
     /// Makes the delegation's principal the author. Its proxy must then sign.

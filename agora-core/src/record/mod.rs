@@ -1,5 +1,6 @@
 //! The envelope: reading a record, and proving who wrote it.
 
+mod certificate;
 mod delegation;
 mod draft;
 mod nym;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use self::certificate::NymCertificate;
 pub use self::delegation::Delegation;
 pub use self::draft::Draft;
 pub(crate) use self::nym::NymProof;

@@ -4,15 +4,16 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Record;
+use crate::scoped_claim::ScopedClaim;
 use crate::shape::{
     self, SOME_TEXT, Shape, UNBOUNDED, Violation, ensure, integer, object, optional, required, set,
     text,
 };
 use crate::{Author, Code, Council, Refusal, Signature, json};
 
-const PROOF: &str = "author/nym-proof";
-const CONTEXT: &str = "proof/context";
-const CERTIFICATE: &str = "nym/certificate";
+pub(super) const PROOF: &str = "author/nym-proof";
+pub(super) const CONTEXT: &str = "proof/context";
+pub(super) const CERTIFICATE: &str = "nym/certificate";
 const MAX_VALIDITY: &str = "scope/max-validity-seconds";
 
 const SCOPE: Shape = set(1, UNBOUNDED, &SOME_TEXT);
@@ -25,7 +26,7 @@ const SHAPE: Shape = object(&[
     required(CONTEXT, object(&[optional("federation/id", text(1, 256))])),
     required(CERTIFICATE, CERTIFICATE_SHAPE),
 ]);
-const CERTIFICATE_SHAPE: Shape = object(&[
+pub(super) const CERTIFICATE_SHAPE: Shape = object(&[
     required("schema/v", integer(1, 1)),
     required("epoch", integer(1, i64::MAX)),
     required("leniency-until", Shape::Time),
@@ -47,9 +48,9 @@ const CERTIFICATE_SHAPE: Shape = object(&[
 #[derive(Debug, Clone)]
 pub(crate) struct NymProof {
     pub(crate) council: Council,
-    pub(crate) has_scoped_claim: bool,
+    pub(crate) scoped_claim: Option<Box<ScopedClaim>>,
     issued_at: Timestamp,
-    expires_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
     signature: Signature,
 }
 
@@ -68,12 +69,11 @@ impl NymProof {
     fn from_value(proof: &Value) -> Result<Self, Violation> {
         SHAPE.check(proof)?;
         let certificate = &proof[CERTIFICATE];
+        let scoped_claim = ScopedClaim::read(proof)?.map(Box::new);
         let read = || {
             Ok(Self {
                 council: shape::parsed(certificate, "issuer/id")?,
-                has_scoped_claim: ["scoped-claim/request", "scoped-claim/presentation"]
-                    .iter()
-                    .any(|member| proof.get(member).is_some()),
+                scoped_claim,
                 issued_at: shape::parsed_time(certificate, "issued-at")?,
                 expires_at: shape::parsed_time(certificate, "expires-at")?,
                 signature: shape::parsed(&certificate["signature"], "value")
@@ -93,7 +93,8 @@ impl NymProof {
         check_context(&proof[CONTEXT], record).map_err(|wrong| invalid(wrong.under(CONTEXT)))?;
         check_scopes(proof, record)
             .and_then(|()| self.check_certificate(&proof[CERTIFICATE], record))
-            .map_err(|wrong| invalid(wrong.under(CERTIFICATE)))
+            .map_err(|wrong| invalid(wrong.under(CERTIFICATE)))?;
+        self.scoped_claim.as_ref().map_or(Ok(()), |claim| claim.verify_for(record).map_err(invalid))
     }
 
     fn check_certificate(&self, certificate: &Value, record: &Record) -> Result<(), Violation> {

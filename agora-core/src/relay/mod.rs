@@ -7,6 +7,7 @@ mod moderation;
 mod pages;
 mod publication;
 mod reading;
+mod signing;
 mod subscription;
 mod sweep;
 mod topic_list;

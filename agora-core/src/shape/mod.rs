@@ -19,6 +19,7 @@ use crate::{quoted, time};
 pub(crate) const UNBOUNDED: usize = usize::MAX;
 
 pub(crate) enum Shape {
+    Any,
     /// Lengths count characters.
     Text {
         min: usize,
@@ -99,6 +100,7 @@ pub(crate) const fn optional(name: &'static str, shape: Shape) -> Member {
 impl Shape {
     pub(crate) fn check(&self, value: &Value) -> Result<(), Violation> {
         let fits = match (self, value) {
+            (Self::Any, _) => true,
             (Self::Text { min, max, pattern }, Value::String(text)) => {
                 (*min..=*max).contains(&text.chars().count())
                     && pattern.is_none_or(|pattern| (pattern.matches)(text))
@@ -164,6 +166,7 @@ impl Display for Shape {
             _ => format!("{min} to {max}"),
         };
         match self {
+            Self::Any => write!(out, "any value"),
             Self::Text { min, max, pattern } => {
                 write!(out, "a string of {} characters", extent(*min, *max))?;
                 pattern.map_or(Ok(()), |pattern| write!(out, ": {}", pattern.description))

@@ -1,0 +1,120 @@
+//! The vault's entries.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::StoreError;
+use crate::Digest;
+use crate::vault::{ArtifactId, Entry, VaultSubject};
+
+/// Where entries are kept. When a call that changes it returns `Ok`, the change survives a crash
+/// or a power cut. No read returns a deleted entry.
+#[async_trait]
+pub trait VaultStore: Send + Sync {
+    /// Stores `entry`, unless the subject has one with its artifact id or would pass `quota`.
+    /// Where the subject's deleted entries are in the way, the oldest go for good.
+    async fn put(
+        &self,
+        subject: &VaultSubject,
+        entry: Entry,
+        quota: Holdings,
+        now: Timestamp,
+    ) -> Result<Put, StoreError>;
+
+    /// The canonical form of an entry.
+    async fn get(
+        &self,
+        subject: &VaultSubject,
+        artifact: &ArtifactId,
+    ) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// A subject's entries, in the order of their artifact ids' bytes.
+    async fn list(
+        &self,
+        subject: &VaultSubject,
+        after: Option<&ArtifactId>,
+        limit: usize,
+    ) -> Result<Vec<Artifact>, StoreError>;
+
+    /// Marks an entry as deleted. False if there is none.
+    async fn delete(
+        &self,
+        subject: &VaultSubject,
+        artifact: &ArtifactId,
+        now: Timestamp,
+    ) -> Result<bool, StoreError>;
+
+    /// Entries with this artifact id under any subject, in the order of their handles: `limit` at
+    /// most, and past the first only as many as fit `max_bytes`.
+    async fn look_up(
+        &self,
+        artifact: &ArtifactId,
+        after: Option<Handle>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<Namesakes, StoreError>;
+
+    /// What `subject` holds, or else the whole vault, without deleted entries.
+    async fn holdings(&self, subject: Option<&VaultSubject>) -> Result<Holdings, StoreError>;
+
+    /// Does a bounded part of removing what was deleted up to `deleted_by`, and of returning its
+    /// space to the disk. True if there is more to do.
+    async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError>;
+}
+
+/// A random number that a store gives an entry. It tells nothing of its subject or its time.
+pub type Handle = i64;
+
+/// A number of entries, and the bytes of their canonical forms.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holdings {
+    /// How many.
+    pub entries: u64,
+    /// How large.
+    pub bytes: u64,
+}
+
+/// What became of an entry that was offered.
+#[derive(Debug)]
+pub enum Put {
+    /// It is stored now.
+    New(Artifact),
+    /// The same entry was stored before.
+    Again(Artifact),
+    /// Another entry has its artifact id.
+    Conflict,
+    /// It does not fit beside what the subject holds, which is this.
+    OverQuota(Holdings),
+}
+
+/// A stored entry, as a list describes it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// Its artifact id.
+    #[serde(rename = "artifact/id")]
+    pub id: ArtifactId,
+    /// Its kind.
+    #[serde(rename = "artifact/kind")]
+    pub kind: String,
+    /// The entry's own id.
+    #[serde(rename = "vault-entry/id")]
+    pub entry_id: String,
+    /// When it was stored.
+    #[serde(rename = "stored/at")]
+    pub stored_at: Timestamp,
+    /// The digest of its ciphertext.
+    #[serde(rename = "ciphertext/sha256")]
+    pub ciphertext_digest: Digest,
+    /// The length of its canonical form, which is what counts against the quota.
+    pub bytes: u64,
+}
+
+/// Entries that share an artifact id.
+#[derive(Debug, Default)]
+pub struct Namesakes {
+    /// Their canonical forms.
+    pub entries: Vec<Vec<u8>>,
+    /// The handle of the last one, if more follow.
+    pub more_after: Option<Handle>,
+}

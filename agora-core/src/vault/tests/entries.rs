@@ -1,0 +1,153 @@
+use serde_json::{Value, json};
+
+use crate::documented::{changed, key, vector};
+use crate::vault::sealing::Secrets;
+use crate::vault::{
+    ArtifactId, Entry, MAX_ENTRY_BYTES, MAX_PLAINTEXT_BYTES, Undecryptable, VaultSubject,
+};
+use crate::{Code, Digest, PublicKey, b64, json};
+
+fn documented() -> Value {
+    vector(include_str!("../../../../docs/vault-encryption.md"))
+}
+
+fn note() -> ArtifactId {
+    "note:1".parse().unwrap()
+}
+
+#[test]
+fn the_documented_entry_is_written_and_opened() {
+    let secrets = Secrets {
+        entry_id: [6; 16],
+        content_key: [2; 32].into(),
+        nonce: [3; 24],
+        wraps: vec![([4; 32].into(), [5; 24])],
+    };
+    let written =
+        Entry::seal_with(&secrets, &note(), "note.v1", b"Hello, vault", &[key(1).public()]);
+    assert_eq!(written.unwrap().canonical(), json::canonical(&documented()));
+    assert_eq!(*Entry::from_value(documented()).unwrap().open(&key(1)).unwrap(), b"Hello, vault");
+}
+
+#[test]
+fn each_recipient_opens_it_and_nobody_else() {
+    for plaintext in [&b""[..], b"\0\xff\r\n"] {
+        let recipients = [key(1).public(), key(2).public()];
+        let entry = Entry::seal(&note(), "note.v1", plaintext, &recipients).unwrap();
+        assert_eq!(*entry.open(&key(1)).unwrap(), plaintext);
+        assert_eq!(*entry.open(&key(2)).unwrap(), plaintext);
+        assert_eq!(entry.open(&key(3)), Err(Undecryptable::NotARecipient(key(3).public())));
+    }
+}
+
+#[test]
+fn no_random_choice_is_repeated() {
+    let seal = || Entry::seal(&note(), "note.v1", b"same", &[key(1).public()]).unwrap().outer;
+    let (one, other) = (seal(), seal());
+    for path in [
+        "/vault-entry~1id",
+        "/encryption/nonce",
+        "/encryption/ciphertext~1sha256",
+        "/encryption/key-envelopes/0/ephemeral~1public",
+    ] {
+        assert_ne!(one.pointer(path), other.pointer(path), "{path}");
+    }
+}
+
+#[test]
+fn any_change_keeps_it_shut() {
+    let stranger = Undecryptable::NotARecipient(key(1).public());
+    for (path, value, expected) in [
+        ("artifact/id", json!("note:2"), Undecryptable::Altered),
+        ("artifact/kind", json!("other.v1"), Undecryptable::Altered),
+        ("vault-entry/id", json!("agora-vault-entry:7"), Undecryptable::Altered),
+        ("encryption.nonce", json!(b64::encode([9; 24])), Undecryptable::Altered),
+        ("encryption.nonce", json!("c2hvcnQ"), Undecryptable::Altered),
+        ("encryption.aad/profile", Value::Null, Undecryptable::Altered),
+        ("encryption.key-envelopes.0.recipient/hint", json!("x"), Undecryptable::Altered),
+        ("encryption.key-envelopes.0.wrapped-key", json!(b64::encode([9; 72])), stranger.clone()),
+        (
+            "encryption.key-envelopes.0.ephemeral/public",
+            json!(b64::encode([0; 32])),
+            stranger.clone(),
+        ),
+        ("encryption.key-envelopes.0.ephemeral/public", Value::Null, stranger),
+        ("encryption.key-wrap", json!("dev-key-commitment"), Undecryptable::KeyDiscarded),
+    ] {
+        let entry = Entry::from_value(changed(documented(), path, value)).unwrap();
+        assert_eq!(entry.open(&key(1)), Err(expected), "{path}");
+    }
+}
+
+#[test]
+fn other_ciphertext_with_a_fitting_digest_keeps_it_shut() {
+    let forged = changed(documented(), "ciphertext", json!(b64::encode([7; 28])));
+    let forged = changed(forged, "encryption.ciphertext/sha256", json!(Digest::of([7; 28])));
+    assert_eq!(Entry::from_value(forged).unwrap().open(&key(1)), Err(Undecryptable::Altered));
+}
+
+#[test]
+fn an_invalid_entry_is_refused_with_the_member_named() {
+    for (path, value, named) in [
+        ("ciphertext", Value::Null, "ciphertext is missing"),
+        ("ciphertext", json!("plain text!"), "ciphertext is invalid"),
+        ("ciphertext", json!("AAAA"), "encryption.ciphertext/sha256 is not the digest"),
+        ("plaintext", json!("secret"), "may not have a member \"plaintext\""),
+        ("schema/v", json!(2), "schema/v must be 1"),
+        ("artifact/id", json!("Note"), "artifact/id is invalid"),
+        ("artifact/kind", json!("note"), "artifact/kind must be"),
+        ("vault-entry/id", json!("entry:1"), "vault-entry/id must be"),
+        ("encryption.aead", json!("none"), "encryption.aead must be"),
+        ("encryption.owner", json!("Alice"), "encryption may not have"),
+        ("encryption.key-envelopes", json!([]), "encryption.key-envelopes must be"),
+        ("encryption.key-envelopes.0.wrapped-key", Value::Null, "0.wrapped-key is missing"),
+    ] {
+        let refusal = Entry::from_value(changed(documented(), path, value)).unwrap_err();
+        assert_eq!(refusal.code(), Code::VaultEntryInvalid, "{path}");
+        assert!(refusal.message().contains(named), "{refusal}");
+    }
+}
+
+#[test]
+fn spelling_does_not_make_another_entry() {
+    let saved = format!("\u{feff}{:#}\n", documented()).replace('\n', "\r\n");
+    let plain = Entry::from_value(documented()).unwrap();
+    assert_eq!(Entry::parse(saved.as_bytes()).unwrap().digest(), plain.digest());
+}
+
+#[test]
+fn the_most_plaintext_fits_beside_the_most_recipients() {
+    let crowded = Entry::seal(&note(), "note.v1", b"", &vec![key(1).public(); 1024]).unwrap();
+    let longest_names = 256 + 128;
+    assert!(
+        crowded.canonical().len() + longest_names + MAX_PLAINTEXT_BYTES / 3 * 4 < MAX_ENTRY_BYTES
+    );
+    let excess = vec![0; MAX_PLAINTEXT_BYTES + 1];
+    let refusal = Entry::seal(&note(), "note.v1", &excess, &[key(1).public()]).unwrap_err();
+    assert_eq!(refusal.code(), Code::PayloadTooLarge);
+}
+
+#[test]
+fn nothing_is_sealed_for_nobody_or_for_a_key_of_small_order() {
+    let mut neutral = [0; 32];
+    neutral[0] = 1;
+    for recipients in [&[][..], &[PublicKey(neutral)], &[key(1).public(), PublicKey([0; 32])]] {
+        let refusal = Entry::seal(&note(), "note.v1", b"secret", recipients).unwrap_err();
+        assert_eq!(refusal.code(), Code::VaultEntryInvalid);
+    }
+}
+
+#[test]
+fn names_are_checked() {
+    assert!("agora-vault:a-1:b".parse::<VaultSubject>().is_ok());
+    let long = format!("agora-vault:{}", "a".repeat(245));
+    for subject in
+        ["agora-vault:", "agora-vault:-a", "agora-vault:A", "agora-vault:a/b", "a", &long]
+    {
+        assert!(subject.parse::<VaultSubject>().is_err(), "{subject}");
+    }
+    assert!(ArtifactId::random().as_str().parse::<ArtifactId>().is_ok());
+    for artifact in ["", "..", "a/b", "ż", &"a".repeat(257)] {
+        assert!(artifact.parse::<ArtifactId>().is_err(), "{artifact}");
+    }
+}
