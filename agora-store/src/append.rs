@@ -11,6 +11,7 @@ use bytes::Bytes;
 use sqlx::QueryBuilder;
 
 use crate::catalog::pinned_tally;
+use crate::claim_nonces::Nonces;
 use crate::columns::{self, hex_list, hex_list_or_null, integer, list};
 use crate::removal::removal;
 use crate::rooms;
@@ -45,6 +46,7 @@ struct NewRow<'a> {
 struct Group<'a> {
     known: HashMap<RecordId, Known>,
     pinned: HashMap<&'a Cohort, Tally>,
+    nonces: Nonces,
     rows: Vec<NewRow<'a>>,
     supplanted: Vec<RecordId>,
 }
@@ -56,6 +58,7 @@ pub(crate) async fn append(
     let mut group = Group {
         known: look_up(session, records).await?,
         pinned: HashMap::new(),
+        nonces: Nonces::look_up(session, records).await?,
         rows: Vec::with_capacity(records.len()),
         supplanted: Vec::new(),
     };
@@ -75,6 +78,7 @@ pub(crate) async fn append(
     number_topics(session, &group.rows).await?;
     insert_records(session, &group.rows).await?;
     insert_verdicts(session, &group.rows).await?;
+    group.nonces.save(session).await?;
     enqueue(session, &group.rows).await?;
     Ok(outcomes)
 }
@@ -111,8 +115,10 @@ impl<'a> Group<'a> {
             }
             Some(State::Stored { body, .. }) => return Ok(record.duplicate_of(body.clone())),
             None => {
+                self.nonces.check(record)?;
                 let awaited = self.missing_references(record)?;
                 self.take_room(record)?;
+                self.nonces.spend(record);
                 awaited
             }
         };

@@ -8,7 +8,7 @@ use sqlx::{Connection, FromRow, SqliteConnection};
 
 use crate::columns::hex_list_or_null;
 use crate::error::failure;
-use crate::{OpenError, store};
+use crate::{OpenError, store, vault};
 
 const MAX_LISTED: usize = 100;
 
@@ -73,6 +73,8 @@ const RULES: [(&str, &str); 9] = [
 pub struct Audit {
     /// How many records it verified.
     pub records: u64,
+    /// How many vault entries it verified, deleted ones included.
+    pub vault_entries: u64,
     /// How many things are wrong.
     pub problem_count: u64,
     /// The first hundred of them.
@@ -95,18 +97,29 @@ pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
     let check = async {
         check_pages(&mut connection, &mut audit).await?;
         check_records(&mut connection, &mut audit).await?;
-        for (rule, statement) in RULES {
-            let broken: u64 = sqlx::query_scalar(statement).fetch_one(&mut connection).await?;
-            if broken > 0 {
-                audit.report(format!("{rule} (rows: {broken})"));
-            }
-        }
+        check_rules(&mut connection, &RULES, &mut audit).await?;
         connection.close().await
     };
     if let Err(error) = check.await {
         audit.report(format!("the check could not finish: {}", failure(error)));
     }
+    vault::audit::check(directory, &mut audit).await?;
     Ok(audit)
+}
+
+/// Reports each rule whose statement counts any rows.
+pub(crate) async fn check_rules(
+    connection: &mut SqliteConnection,
+    rules: &[(&str, &'static str)],
+    audit: &mut Audit,
+) -> sqlx::Result<()> {
+    for &(rule, statement) in rules {
+        let broken: u64 = sqlx::query_scalar(statement).fetch_one(&mut *connection).await?;
+        if broken > 0 {
+            audit.report(format!("{rule} (rows: {broken})"));
+        }
+    }
+    Ok(())
 }
 
 /// SQLite's own check, which also compares each of its indexes with its table.

@@ -80,6 +80,11 @@ pub(crate) async fn tidy(writer: &Writer, evicted_before: Timestamp) -> Result<b
     if writer.transact(move |session| Box::pin(forget(session, evicted_before))).await? {
         return Ok(true);
     }
+    shrink(writer).await
+}
+
+/// Gives some free pages back to the disk. True if there are more.
+pub(crate) async fn shrink(writer: &Writer) -> Result<bool, StoreError> {
     if !writer.transact(|session| Box::pin(release_free_pages(session))).await? {
         return Ok(false);
     }
@@ -107,6 +112,9 @@ async fn forget(session: &mut Session, evicted_before: Timestamp) -> sqlx::Resul
 
          DELETE FROM pruned WHERE key IN (
              SELECT key FROM pruned WHERE removed_at < ?1 ORDER BY removed_at, key LIMIT 512);
+
+         DELETE FROM claim_nonces WHERE key IN (
+             SELECT key FROM claim_nonces WHERE expires_at < ?1 LIMIT 512);
 
          DELETE FROM tombstones WHERE id IN (
              SELECT id FROM tombstones WHERE NOT erased AND removed_at < ?1 LIMIT 512)",

@@ -1,0 +1,113 @@
+//! The vault's port, on a database of its own, so that large entries never delay a record.
+
+pub(crate) mod audit;
+mod read;
+mod write;
+
+use agora_core::ports::{Artifact, Handle, Holdings, Namesakes, Put, StoreError, VaultStore};
+use agora_core::vault::{ArtifactId, Entry, VaultSubject};
+use async_trait::async_trait;
+use jiff::Timestamp;
+use sqlx::SqlitePool;
+
+use crate::database::{Database, Format, log_path};
+use crate::error::failure;
+use crate::writer::Writer;
+use crate::{DataDir, OpenError, removal};
+
+pub(crate) static FORMAT: Format =
+    Format { file_name: "agora-vault.v1.sqlite", migrator: sqlx::migrate!("../migrations/vault") };
+
+/// A relay's vault, in `agora-vault.v1.sqlite`.
+pub struct SqliteVault {
+    readers: SqlitePool,
+    writer: Writer,
+}
+
+impl SqliteVault {
+    /// Opens or creates the database. Keep `directory` locked until after [`SqliteVault::close`].
+    pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
+        let Database { path, writer, readers } = FORMAT.open(directory.path()).await?;
+        Ok(Self { readers, writer: Writer::start(writer, log_path(&path), 0) })
+    }
+
+    /// Finishes the writes that are waiting, and closes the files.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+#[async_trait]
+impl VaultStore for SqliteVault {
+    async fn put(
+        &self,
+        subject: &VaultSubject,
+        entry: Entry,
+        quota: Holdings,
+        now: Timestamp,
+    ) -> Result<Put, StoreError> {
+        let subject = subject.clone();
+        self.writer
+            .transact(move |session| {
+                Box::pin(async move {
+                    write::put(&mut session.connection, &subject, &entry, quota, now).await
+                })
+            })
+            .await
+    }
+
+    async fn get(
+        &self,
+        subject: &VaultSubject,
+        artifact: &ArtifactId,
+    ) -> Result<Option<Vec<u8>>, StoreError> {
+        read::get(&self.readers, subject, artifact).await.map_err(failure)
+    }
+
+    async fn list(
+        &self,
+        subject: &VaultSubject,
+        after: Option<&ArtifactId>,
+        limit: usize,
+    ) -> Result<Vec<Artifact>, StoreError> {
+        read::list(&self.readers, subject, after, limit).await.map_err(failure)
+    }
+
+    async fn delete(
+        &self,
+        subject: &VaultSubject,
+        artifact: &ArtifactId,
+        now: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let (subject, artifact) = (subject.clone(), artifact.clone());
+        self.writer
+            .transact(move |session| {
+                Box::pin(async move {
+                    write::delete(&mut session.connection, &subject, &artifact, now).await
+                })
+            })
+            .await
+    }
+
+    async fn look_up(
+        &self,
+        artifact: &ArtifactId,
+        after: Option<Handle>,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<Namesakes, StoreError> {
+        read::look_up(&self.readers, artifact, after, limit, max_bytes).await.map_err(failure)
+    }
+
+    async fn holdings(&self, subject: Option<&VaultSubject>) -> Result<Holdings, StoreError> {
+        read::holdings(&self.readers, subject).await.map_err(failure)
+    }
+
+    async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError> {
+        let purged = self
+            .writer
+            .transact(move |session| Box::pin(write::purge(&mut session.connection, deleted_by)));
+        Ok(purged.await? || removal::shrink(&self.writer).await?)
+    }
+}

@@ -1,0 +1,121 @@
+//! Reading entries.
+
+use agora_core::Digest;
+use agora_core::ports::{Artifact, Handle, Holdings, Namesakes};
+use agora_core::vault::{ArtifactId, VaultSubject};
+use sqlx::{FromRow, SqlitePool};
+
+use crate::columns::{self, integer};
+use crate::error::bad_value;
+
+/// The columns of `entries` that follow from the body, and its time.
+#[derive(FromRow)]
+pub(super) struct EntryRow {
+    pub(super) artifact: String,
+    pub(super) kind: String,
+    pub(super) entry_id: String,
+    pub(super) ciphertext_digest: Vec<u8>,
+    pub(super) digest: Vec<u8>,
+    pub(super) size: u64,
+    stored_at: i64,
+}
+
+impl EntryRow {
+    pub(super) fn described(self) -> sqlx::Result<Artifact> {
+        let digest = self.ciphertext_digest.try_into().map(Digest);
+        Ok(Artifact {
+            id: self.artifact.parse().map_err(|_| bad_value("entries.artifact"))?,
+            kind: self.kind,
+            entry_id: self.entry_id,
+            stored_at: columns::time(self.stored_at)?,
+            ciphertext_digest: digest.map_err(|_| bad_value("entries.ciphertext_digest"))?,
+            bytes: self.size,
+        })
+    }
+}
+
+pub(super) async fn get(
+    readers: &SqlitePool,
+    subject: &VaultSubject,
+    artifact: &ArtifactId,
+) -> sqlx::Result<Option<Vec<u8>>> {
+    let found: Option<(Vec<u8>, Vec<u8>)> = sqlx::query_as(
+        "SELECT body, digest FROM entries JOIN bodies USING (handle)
+         WHERE subject = ? AND artifact = ? AND deleted_at IS NULL",
+    )
+    .bind(subject.as_str())
+    .bind(artifact.as_str())
+    .fetch_optional(readers)
+    .await?;
+    found.map(|(body, digest)| intact(body, &digest)).transpose()
+}
+
+pub(super) async fn list(
+    readers: &SqlitePool,
+    subject: &VaultSubject,
+    after: Option<&ArtifactId>,
+    limit: usize,
+) -> sqlx::Result<Vec<Artifact>> {
+    let rows: Vec<EntryRow> = sqlx::query_as(
+        "SELECT * FROM entries WHERE subject = ? AND artifact > ? AND deleted_at IS NULL
+         ORDER BY artifact LIMIT ?",
+    )
+    .bind(subject.as_str())
+    .bind(after.map_or("", ArtifactId::as_str))
+    .bind(integer(limit))
+    .fetch_all(readers)
+    .await?;
+    rows.into_iter().map(EntryRow::described).collect()
+}
+
+pub(super) async fn look_up(
+    readers: &SqlitePool,
+    artifact: &ArtifactId,
+    after: Option<Handle>,
+    limit: usize,
+    max_bytes: usize,
+) -> sqlx::Result<Namesakes> {
+    // A row without its body is the first that does not fit, and shows that more follow.
+    let rows: Vec<(Handle, Vec<u8>, Option<Vec<u8>>)> = sqlx::query_as(
+        "SELECT handle, digest, CASE WHEN number = 1 OR (number <= ?3 AND bytes <= ?4)
+                                THEN (SELECT body FROM bodies WHERE handle = page.handle) END
+         FROM (SELECT handle, digest, row_number() OVER so_far AS number,
+                      sum(size) OVER so_far AS bytes
+               FROM (SELECT handle, digest, size FROM entries
+                     WHERE artifact = ?1 AND handle > ?2 AND deleted_at IS NULL
+                     ORDER BY handle LIMIT ?3 + 1)
+               WINDOW so_far AS (ORDER BY handle)) AS page
+         ORDER BY handle",
+    )
+    .bind(artifact.as_str())
+    .bind(after.unwrap_or(Handle::MIN))
+    .bind(integer(limit))
+    .bind(integer(max_bytes))
+    .fetch_all(readers)
+    .await?;
+    let (mut entries, mut last) = (Vec::new(), None);
+    for (handle, digest, body) in rows {
+        let Some(body) = body else { return Ok(Namesakes { entries, more_after: last }) };
+        entries.push(intact(body, &digest)?);
+        last = Some(handle);
+    }
+    Ok(Namesakes { entries, more_after: None })
+}
+
+pub(super) async fn holdings(
+    readers: &SqlitePool,
+    subject: Option<&VaultSubject>,
+) -> sqlx::Result<Holdings> {
+    let query = match subject {
+        Some(subject) => sqlx::query_as("SELECT entries, bytes FROM subjects WHERE subject = ?")
+            .bind(subject.as_str()),
+        None => sqlx::query_as("SELECT entries, bytes FROM totals"),
+    };
+    let (entries, bytes) = query.fetch_optional(readers).await?.unwrap_or_default();
+    Ok(Holdings { entries, bytes })
+}
+
+/// No signature lets a reader tell the disk's fault from the writer's, so the store does.
+fn intact(body: Vec<u8>, digest: &[u8]) -> sqlx::Result<Vec<u8>> {
+    if Digest::of(&body).0 == digest { Ok(body) } else { Err(bad_value("bodies.body")) }
+}
