@@ -38,6 +38,11 @@ impl Author {
         self.id.starts_with(NYM)
     }
 
+    /// The resource that a key proof names, to list this author's records.
+    pub fn listing_resource(&self) -> String {
+        format!("author:{self}")
+    }
+
     /// What indexes know this author by.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of_signer(&self.id)

@@ -1,7 +1,7 @@
 //! What a reader asks for.
 
 use crate::shape::KIND;
-use crate::{Author, Code, Fingerprint, Refusal, Subject, Topic};
+use crate::{Author, Code, Fingerprint, Record, Refusal, Subject, Topic};
 
 /// Whose records are read. A cursor belongs to one scope.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -88,6 +88,21 @@ impl Query {
     pub fn new(scope: Scope) -> Self {
         let filter = Filter::default();
         Self { scope, filter, since: None, back: None, limit: 100, include_flagged: false }
+    }
+
+    /// Whether `record` belongs in the answer, so that a client need not take a relay's word.
+    pub fn matches(&self, record: &Record) -> bool {
+        let is_about = |subject: &Subject| record.subjects().any(|about| about == *subject);
+        let Filter { kind, about, author } = &self.filter;
+        let in_scope = match &self.scope {
+            Scope::Topic(_) | Scope::Topics(_) => self.scope.topics().contains(record.topic()),
+            Scope::Subject(subject) => is_about(subject),
+            Scope::Author(author) => author == record.author(),
+        };
+        in_scope
+            && kind.as_ref().is_none_or(|kind| kind == record.kind())
+            && about.as_ref().is_none_or(is_about)
+            && author.as_ref().is_none_or(|author| author == record.author())
     }
 
     pub(crate) fn check_limit(limit: usize) -> Result<(), Refusal> {

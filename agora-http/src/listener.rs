@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use axum::http::Request;
+use axum::http::header::UPGRADE;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -107,15 +108,13 @@ impl Listener {
             if let Ok(permit) = admitted.clone().try_acquire_owned() {
                 let connection = Connection {
                     peer,
+                    slot: ConnectionSlot { _permit: Arc::new(permit) },
                     routes: routes.clone(),
                     limits: self.limits,
                     shutdown: shutdown.child_token(),
                 };
                 let certificate = self.certificate.clone();
-                connections.spawn(async move {
-                    connection.run(stream, certificate).await;
-                    drop(permit);
-                });
+                connections.spawn(connection.run(stream, certificate));
             } else if self.certificate.is_none()
                 && let Ok(permit) = refusing.clone().try_acquire_owned()
             {
@@ -139,8 +138,15 @@ async fn refuse(mut stream: TcpStream, refusal: &str) -> io::Result<u64> {
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
+/// A connection's place under the cap. A handler that upgrades the connection keeps a clone.
+#[derive(Clone)]
+pub(crate) struct ConnectionSlot {
+    _permit: Arc<OwnedSemaphorePermit>,
+}
+
 struct Connection {
     peer: SocketAddr,
+    slot: ConnectionSlot,
     routes: axum::Router,
     limits: ConnectionLimits,
     shutdown: CancellationToken,
@@ -168,6 +174,9 @@ impl Connection {
         stream.set_timeout(Some(self.limits.write_timeout));
         let service = hyper::service::service_fn(move |mut request: Request<_>| {
             request.extensions_mut().insert(ConnectInfo(self.peer));
+            if request.headers().contains_key(UPGRADE) {
+                request.extensions_mut().insert(self.slot.clone());
+            }
             self.routes.clone().call(request)
         });
         let connection = http1::Builder::new()

@@ -131,6 +131,11 @@ impl Relay {
         self.identity.key.public()
     }
 
+    /// Whether it takes `local/` topics.
+    pub fn keeps_local_topics(&self) -> bool {
+        self.identity.keeps_local_topics
+    }
+
     /// The time by its clock.
     pub fn now(&self) -> Timestamp {
         self.clock.now()

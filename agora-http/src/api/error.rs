@@ -1,0 +1,89 @@
+//! Refusals as HTTP answers.
+
+use std::time::Duration;
+
+use agora_core::ports::StoreError;
+use agora_core::{Code, Refusal};
+use axum::Json;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+
+pub(super) type Answer<T = Response> = Result<T, ApiError>;
+
+#[derive(Debug)]
+pub(super) struct ApiError {
+    refusal: Refusal,
+    retry_after: Duration,
+}
+
+impl ApiError {
+    pub(super) fn retry_after(refusal: Refusal, retry_after: Duration) -> Self {
+        Self { refusal, retry_after }
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, retry_after: Duration::ZERO }
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Refusal::from(error).into()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let code = self.refusal.code();
+        let mut response = (status_of(code), Json(self.refusal)).into_response();
+        let headers = response.headers_mut();
+        match code {
+            Code::RateLimited | Code::Overloaded => {
+                headers.insert(RETRY_AFTER, (self.retry_after.as_secs() + 1).into());
+            }
+            Code::Unauthorized => {
+                headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
+            _ => {}
+        }
+        response
+    }
+}
+
+pub(super) fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::MalformedJson | Code::InvalidQuery | Code::InvalidCursor | Code::InvalidTopicKey => {
+            StatusCode::BAD_REQUEST
+        }
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::TopicAclDenied
+        | Code::DisclosureDenied
+        | Code::PrivateNamespace
+        | Code::LocalNamespace
+        | Code::OwnerMismatch => StatusCode::FORBIDDEN,
+        Code::RecordUnknown | Code::NotFound => StatusCode::NOT_FOUND,
+        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Code::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+        Code::Conflict => StatusCode::CONFLICT,
+        Code::RecordGone => StatusCode::GONE,
+        Code::RecordTooLarge | Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::InvalidEnvelope
+        | Code::NumberNotInteroperable
+        | Code::TopicMismatch
+        | Code::RecordIdMismatch
+        | Code::SignatureInvalid
+        | Code::AuthorSignatureBindingFailed
+        | Code::DelegationInvalid
+        | Code::NymProofInvalid
+        | Code::ContentSchemaViolation
+        | Code::DanglingParent
+        | Code::DanglingSupersedes => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+        Code::StorageFull => StatusCode::INSUFFICIENT_STORAGE,
+    }
+}

@@ -1,0 +1,126 @@
+//! Submitting records.
+
+use std::time::Instant;
+
+use agora_core::{Code, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal};
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use bytes::Bytes;
+use serde::Serialize;
+use utoipa_axum::routes;
+
+use super::error::{Answer, status_of};
+use super::extract::TopicInPath;
+use super::openapi::{KeyParam, RecordBody};
+use super::visitor::Visitor;
+use super::{Routes, Shared, records};
+use crate::{MAX_BATCH_BYTES, MAX_BATCH_LINES};
+
+/// A batch of so few records costs no more than single requests do, and needs no slot.
+const SMALL_BATCH: usize = 16;
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(submit)).routes(routes!(submit_batch))
+}
+
+/// Submit a record
+///
+/// The answer is sent once the record is on disk. `Content-Type` is ignored.
+#[utoipa::path(
+    post, path = "/v1/agora/topics/{key}/records", tag = "records",
+    params(KeyParam), request_body = RecordBody,
+    responses(
+        (status = 201, description = "The record as it was stored", body = RecordBody),
+        (status = 200, description = "The copy that was stored before", body = RecordBody),
+    )
+)]
+async fn submit(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    TopicInPath(topic): TopicInPath,
+    body: Body,
+) -> Answer {
+    let upload = api.upload(body, MAX_RECORD_TEXT_BYTES).await?;
+    api.throttle.records.charge(visitor, 1)?;
+    let started = Instant::now();
+    let origin = Origin::Submitted { topic: Some(topic), caller: visitor.caller };
+    let receipt = api.relay.ingest(&upload.bytes, &origin).await?;
+    api.meters.time_ingest(started);
+    let mut response = records::with_link(receipt.id, receipt.body);
+    *response.status_mut() = stored_status(receipt.is_new);
+    Ok(response)
+}
+
+/// Submit a batch
+///
+/// JSON Lines of any topics in, and one line out for each: `line`, `status`, and then `record/id`,
+/// or `error` and `message`. Blank lines are skipped but counted.
+#[utoipa::path(
+    post, path = "/v1/agora/records", tag = "records",
+    request_body(content = String, content_type = "application/x-ndjson"),
+    responses((status = 200, description = "The outcomes", body = String, content_type = "application/x-ndjson"))
+)]
+async fn submit_batch(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    body: Body,
+) -> Answer {
+    let upload = api.upload(body, MAX_BATCH_BYTES).await?;
+    let (numbers, texts) = split_lines(&upload.bytes)?;
+    let _slot = api.throttle.batches.take(usize::from(texts.len() > SMALL_BATCH))?;
+    api.throttle.records.charge(visitor, texts.len())?;
+    let origin = Origin::Submitted { topic: None, caller: visitor.caller };
+    let outcomes = api.relay.ingest_all(&texts, &origin).await;
+    let mut answer = Vec::with_capacity(outcomes.len() * 96);
+    for (line, outcome) in numbers.into_iter().zip(&outcomes) {
+        serde_json::to_writer(&mut answer, &LineOutcome::new(line, outcome))
+            .expect("an outcome is plain JSON");
+        answer.push(b'\n');
+    }
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], answer).into_response())
+}
+
+/// The lines that are not blank, and their numbers.
+fn split_lines(body: &Bytes) -> Result<(Vec<usize>, Vec<Bytes>), Refusal> {
+    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let (mut numbers, mut lines) = (Vec::new(), Vec::new());
+    for (number, line) in (1..).zip(text.split_inclusive(|&byte| byte == b'\n')) {
+        if number > MAX_BATCH_LINES {
+            let message = format!("a batch may have {MAX_BATCH_LINES} lines at most");
+            return Err(Code::PayloadTooLarge.because(message));
+        }
+        if !line.trim_ascii().is_empty() {
+            numbers.push(number);
+            lines.push(body.slice_ref(line.trim_ascii_end()));
+        }
+    }
+    Ok((numbers, lines))
+}
+
+#[derive(Serialize)]
+struct LineOutcome<'a> {
+    line: usize,
+    status: u16,
+    #[serde(rename = "record/id", skip_serializing_if = "Option::is_none")]
+    id: Option<RecordId>,
+    #[serde(flatten)]
+    refusal: Option<&'a Refusal>,
+}
+
+impl<'a> LineOutcome<'a> {
+    fn new(line: usize, outcome: &'a Outcome) -> Self {
+        let (status, id, refusal) = match outcome {
+            Ok(receipt) => (stored_status(receipt.is_new), Some(receipt.id), None),
+            Err(refusal) => (status_of(refusal.code()), None, Some(refusal)),
+        };
+        Self { line, status: status.as_u16(), id, refusal }
+    }
+}
+
+fn stored_status(is_new: bool) -> StatusCode {
+    if is_new { StatusCode::CREATED } else { StatusCode::OK }
+}

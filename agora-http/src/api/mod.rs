@@ -1,0 +1,112 @@
+//! The relay's routes.
+
+mod error;
+mod extract;
+mod gate;
+mod ingest;
+mod limits;
+mod metrics;
+mod openapi;
+mod operator;
+mod pages;
+mod records;
+mod status;
+mod streams;
+mod throttle;
+mod tokens;
+mod topics;
+mod upload;
+mod visitor;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use agora_core::{Code, Relay};
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::{Router, middleware};
+use tower::Layer;
+use utoipa_axum::router::OpenApiRouter;
+
+use self::error::ApiError;
+pub use self::limits::{Limits, Network};
+use self::metrics::Meters;
+use self::throttle::Throttle;
+pub use self::tokens::{ClientToken, Tokens};
+
+const PREFIX: &str = "/v1/agora/";
+
+type Routes = OpenApiRouter<Arc<Api>>;
+type Shared = State<Arc<Api>>;
+
+/// What the relay's routes are made of.
+pub struct ApiParts {
+    /// The relay.
+    pub relay: Arc<Relay>,
+    /// `canonical`, `cache` or `origin`, for the status.
+    pub role: &'static str,
+    /// `matrix` or `local-sqlite`, for the status.
+    pub backend: &'static str,
+    /// The tokens that give rights.
+    pub tokens: Tokens,
+    /// What one client, and all of them, may ask.
+    pub limits: Limits,
+}
+
+/// The relay's routes, and what they share.
+pub struct Api {
+    relay: Arc<Relay>,
+    role: &'static str,
+    backend: &'static str,
+    tokens: Tokens,
+    throttle: Throttle,
+    limits: Limits,
+    meters: Meters,
+    started: Instant,
+}
+
+impl Api {
+    /// Joins the parts.
+    pub fn new(parts: ApiParts) -> Self {
+        let ApiParts { relay, role, backend, tokens, limits } = parts;
+        let (throttle, meters) = (Throttle::new(&limits), Meters::new());
+        Self { relay, role, backend, tokens, throttle, limits, meters, started: Instant::now() }
+    }
+
+    /// The routes, for a [`Listener`](crate::Listener).
+    pub fn into_routes(self) -> Router {
+        let api = Arc::new(self);
+        let routes = Router::from(routes())
+            .fallback(async || ApiError::from(Code::NotFound.because("there is no such route")))
+            .method_not_allowed_fallback(async || {
+                ApiError::from(Code::MethodNotAllowed.because("this route takes other methods"))
+            })
+            .with_state(api.clone());
+        // Around the router and not in it, since the gate rewrites paths.
+        Router::new()
+            .fallback_service(middleware::from_fn_with_state(api, gate::gate).layer(routes))
+    }
+}
+
+fn routes() -> Routes {
+    Routes::new()
+        .merge(ingest::routes())
+        .merge(records::routes())
+        .merge(pages::routes())
+        .merge(streams::routes())
+        .merge(topics::routes())
+        .merge(operator::routes())
+        .merge(status::routes())
+        .merge(metrics::routes())
+        .merge(openapi::routes())
+}
+
+/// An answer whose JSON is written already.
+fn json_text(text: impl Into<axum::body::Body>) -> Response {
+    (
+        [(CONTENT_TYPE, const { axum::http::HeaderValue::from_static("application/json") })],
+        text.into(),
+    )
+        .into_response()
+}

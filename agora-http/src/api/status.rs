@@ -1,0 +1,177 @@
+//! How the relay is doing.
+
+use agora_core::policy::{Policy, Readers};
+use agora_core::ports::{Backlog, StoreError, TransportReport, Usage};
+use agora_core::{Activity, Rights};
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa_axum::routes;
+
+use super::error::Answer;
+use super::visitor::Visitor;
+use super::{Api, Routes, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(status)).routes(routes!(health)).routes(routes!(readiness))
+}
+
+/// The figures behind the status and the metrics. None costs more as the store grows.
+pub(super) struct Snapshot {
+    pub(super) usage: Usage,
+    pub(super) backlog: Backlog,
+    pub(super) activity: Activity,
+    pub(super) transport: Option<TransportReport>,
+    pub(super) store_fault: Option<String>,
+}
+
+impl Snapshot {
+    pub(super) async fn take(api: &Api) -> Result<Self, StoreError> {
+        let store = api.relay.store();
+        Ok(Self {
+            usage: store.usage().await?,
+            backlog: store.backlog().await?,
+            activity: api.relay.activity(),
+            transport: match api.relay.transport() {
+                Some(transport) => Some(transport.report().await),
+                None => None,
+            },
+            store_fault: store.fault(),
+        })
+    }
+
+    /// What needs the operator, a sentence each.
+    pub(super) fn attention(&self) -> Vec<String> {
+        let sweep_error = self.activity.last_sweep.as_ref().and_then(|sweep| sweep.error.as_ref());
+        let blocked = self.backlog.blocked;
+        let own = [
+            self.store_fault.as_ref().map(|fault| format!("Writes are failing: {fault}.")),
+            sweep_error.map(|error| format!("The last retention sweep stopped short: {error}.")),
+            (blocked > 0).then(|| format!("Blocked publications wait for a retry: {blocked}.")),
+        ];
+        let transport = self.transport.iter().flat_map(|report| report.attention.clone());
+        own.into_iter().flatten().chain(transport).collect()
+    }
+}
+
+/// Read the relay's status
+///
+/// Without a token, lists are replaced by `{"count":…,"redacted":true}`.
+#[utoipa::path(
+    get, path = "/v1/agora/status", tag = "status",
+    responses((status = 200, description = "The status", body = Object))
+)]
+async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> Answer<Json<Value>> {
+    let view = View { trusted: visitor.caller.rights != Rights::Anonymous };
+    let mut snapshot = Snapshot::take(&api).await?;
+    let attention = snapshot.attention();
+    if let Some(sweep) = snapshot.activity.last_sweep.as_mut().filter(|_| !view.trusted) {
+        sweep.error = sweep.error.take().map(|_| "redacted".to_owned());
+    }
+    let transport = snapshot.transport.map(|report| {
+        let details = if view.trusted { report.details } else { json!({ "redacted": true }) };
+        json!({ "name": report.name, "connected": report.connected, "details": details })
+    });
+    let passport = json!({ "state": "standalone" });
+    Ok(Json(json!({
+        "status": if attention.is_empty() { "ok" } else { "degraded" },
+        "attention": view.list(&attention),
+        "relay_id": api.relay.id(),
+        "relay_key": api.relay.public_key(),
+        "role": api.role,
+        "backend": api.backend,
+        "version": env!("CARGO_PKG_VERSION"),
+        "time": api.relay.now(),
+        "uptime_secs": api.started.elapsed().as_secs(),
+        "caller": { "rights": format!("{:?}", visitor.caller.rights).to_lowercase() },
+        "storage": snapshot.usage,
+        "activity": snapshot.activity,
+        "outbox": snapshot.backlog,
+        "operator_visibility": view.settings(&api, &api.relay.policy(), transport.as_ref(), &passport),
+        "transport": transport,
+        "passport": passport,
+    })))
+}
+
+#[derive(Clone, Copy)]
+struct View {
+    trusted: bool,
+}
+
+impl View {
+    fn list(self, items: &[impl Serialize]) -> Value {
+        if self.trusted { json!(items) } else { json!({ "count": items.len(), "redacted": true }) }
+    }
+
+    /// The rules in force. This explains refusals, and grants nothing.
+    fn settings(
+        self,
+        api: &Api,
+        policy: &Policy,
+        transport: Option<&Value>,
+        passport: &Value,
+    ) -> Value {
+        let Policy { nym, acl, retention, .. } = policy;
+        json!({
+            "redacted": !self.trusted,
+            "relay_endpoint": { "relay_id": api.relay.id(), "role": api.role, "api": super::PREFIX },
+            "namespace_policy": {
+                "private": "refused",
+                "local": if api.relay.keeps_local_topics() { "direct-loopback-only" } else { "refused" },
+                "owners_enforced": policy.enforce_namespaces,
+            },
+            "topic_acl": {
+                "rules": self.list(acl),
+                "rules_needing_a_token": acl.iter().filter(|rule| rule.read == Readers::Token).count(),
+            },
+            "authority_roots": {
+                "trusted_councils": self.list(&nym.trusted_councils),
+                "trusted_moderators": self.list(&policy.trusted_moderators),
+                "revoked": { "count": policy.revoked.count() },
+            },
+            "strict_gates": {
+                "strict_parent_refs": policy.strict_parent_refs,
+                "clock_skew_secs": policy.clock_skew.as_secs(),
+                "nym_kinds": nym.kinds,
+                "content_schemas": policy.contracts.names().count(),
+            },
+            "replication": {
+                "backend": api.backend,
+                "transport": transport.map(|report| &report["name"]),
+                "connected": transport.map(|report| &report["connected"]),
+            },
+            "http_limits": api.limits,
+            "trusted_proxies": self.list(&api.limits.trusted_proxies),
+            "rate_limit_persistence": "memory",
+            "retention": {
+                "rules": self.list(&retention.rules),
+                "max_bytes": retention.max_bytes,
+                "sweep_interval_secs": retention.sweep_interval.as_secs(),
+            },
+            "passport": { "state": passport["state"] },
+            "client_auth": { "required": api.tokens.client.is_some() },
+        })
+    }
+}
+
+/// Ask whether the process answers
+#[utoipa::path(
+    get, path = "/healthz", tag = "status",
+    responses((status = 200, description = "It does", body = Object))
+)]
+async fn health() -> Json<Value> {
+    Json(json!({ "status": "ok" }))
+}
+
+/// Ask whether the relay can serve reads
+///
+/// A full disk or an absent homeserver leaves it ready. The status tells of those.
+#[utoipa::path(
+    get, path = "/readyz", tag = "status",
+    responses((status = 200, description = "It can", body = Object))
+)]
+async fn readiness(State(api): Shared) -> Answer<Json<Value>> {
+    api.relay.store().usage().await?;
+    Ok(health().await)
+}

@@ -1,0 +1,95 @@
+//! What there is to know about topics besides their records.
+
+use agora_core::TopicList;
+use agora_core::policy::TopicRetention;
+use axum::extract::State;
+use axum::{Extension, Json};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::error::Answer;
+use super::extract::{self, Params, TopicInPath};
+use super::openapi::KeyParam;
+use super::visitor::Visitor;
+use super::{Routes, Shared};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_topics))
+        .routes(routes!(retention))
+        .routes(routes!(retention_by_query))
+        .routes(routes!(list_schemas))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ListParams {
+    /// The `next_cursor` of the page before.
+    since: Option<String>,
+    /// The most topics to return: 100 by default.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// List topics
+#[utoipa::path(
+    get, path = "/v1/agora/topics", tag = "topics", params(ListParams),
+    responses((status = 200, description = "`topics`, each with `topic/key`, `count` and `bytes`, and `next_cursor`", body = Object))
+)]
+async fn list_topics(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    Params(ListParams { since, limit }): Params<ListParams>,
+) -> Answer<Json<TopicList>> {
+    Ok(Json(api.relay.topics(since.as_deref(), limit.unwrap_or(100), visitor.caller).await?))
+}
+
+/// Read a topic's retention rules
+#[utoipa::path(
+    get, path = "/v1/agora/topics/{key}/retention", tag = "topics", params(KeyParam),
+    responses((status = 200, description = "The tightest bounds; null where there is none", body = Object))
+)]
+async fn retention(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    TopicInPath(topic): TopicInPath,
+) -> Answer<Json<TopicRetention>> {
+    Ok(Json(api.relay.retention(&topic, visitor.caller)?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TopicParam {
+    /// The topic key.
+    topic: String,
+}
+
+/// Read a topic's retention rules, with the topic in the query string
+#[utoipa::path(
+    get, path = "/v1/agora/retention", tag = "topics", params(TopicParam),
+    responses((status = 200, description = "The tightest bounds; null where there is none", body = Object))
+)]
+async fn retention_by_query(
+    api: Shared,
+    visitor: Extension<Visitor>,
+    Params(TopicParam { topic }): Params<TopicParam>,
+) -> Answer<Json<TopicRetention>> {
+    retention(api, visitor, TopicInPath(extract::topic(&topic)?)).await
+}
+
+/// List the content schemas that this relay checks
+#[utoipa::path(
+    get, path = "/v1/agora/schemas", tag = "topics",
+    responses((status = 200, description = "`schemas`, each with `content/schema`, `source`, and the operator's JSON Schema as `schema`", body = Object))
+)]
+async fn list_schemas(State(api): Shared) -> Json<Value> {
+    let describe = |(name, schema): (&str, Option<&Value>)| match schema {
+        Some(schema) => json!({ "content/schema": name, "source": "operator", "schema": schema }),
+        None => json!({ "content/schema": name, "source": "built-in" }),
+    };
+    Json(
+        json!({ "schemas": api.relay.policy().contracts.names().map(describe).collect::<Value>() }),
+    )
+}

@@ -1,0 +1,124 @@
+//! Who a request is from.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use agora_core::{Caller, Rights};
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName};
+
+use super::Network;
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// What the gate found out about a request. Handlers take it as an `Extension`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Visitor {
+    pub(super) caller: Caller,
+    /// What its limits are counted under. `None` if it is exempt.
+    pub(super) client: Option<IpAddr>,
+}
+
+impl Visitor {
+    pub(super) fn identify(
+        peer: IpAddr,
+        headers: &HeaderMap,
+        rights: Rights,
+        proxies: &[Network],
+    ) -> Self {
+        let peer = peer.to_canonical();
+        let is_direct = peer.is_loopback() && !headers.keys().any(is_from_a_proxy);
+        let exempt = is_direct || rights == Rights::Operator;
+        Self {
+            caller: Caller { rights, is_local: is_direct && is_addressed_locally(headers) },
+            client: (!exempt).then(|| counted_as(client_address(peer, headers, proxies))),
+        }
+    }
+}
+
+fn is_from_a_proxy(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    name.starts_with("x-forwarded-") || ["forwarded", "via", "x-real-ip"].contains(&name)
+}
+
+/// A silent proxy passes on a public host name, and so does a web page that has pointed its own
+/// name at this machine. Any other page gives itself away by its `Origin`.
+fn is_addressed_locally(headers: &HeaderMap) -> bool {
+    let Some(host) = headers.get(HOST).and_then(|host| host.to_str().ok()) else { return true };
+    let is_loopback = host.parse().is_ok_and(|authority: Authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    });
+    let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, from)| from == host);
+    is_loopback && headers.get(ORIGIN).is_none_or(|origin| origin.to_str().is_ok_and(is_own))
+}
+
+/// Each trusted proxy vouches for the entry before its own. Those further left are anybody's.
+fn client_address(peer: IpAddr, headers: &HeaderMap, proxies: &[Network]) -> IpAddr {
+    let lines = headers.get_all(FORWARDED_FOR).into_iter();
+    let entries = lines.flat_map(|line| line.to_str().unwrap_or_default().split(','));
+    let mut addresses = entries.rev().map(str::trim).map_while(|entry| {
+        entry.parse().or_else(|_| entry.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+    });
+    let mut client = peer;
+    while proxies.iter().any(|proxy| proxy.contains(client))
+        && let Some(address) = addresses.next()
+    {
+        client = IpAddr::to_canonical(&address);
+    }
+    client
+}
+
+/// One IPv6 subscriber has a whole /64.
+fn counted_as(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V4(_) => address,
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn visitor(peer: &str, headers: &[(&'static str, &str)]) -> Visitor {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let proxies: Vec<Network> = serde_json::from_str(r#"["127.0.0.1", "10.0.0.0/8"]"#).unwrap();
+        Visitor::identify(peer.parse().unwrap(), &headers.collect(), Rights::Anonymous, &proxies)
+    }
+
+    #[test]
+    fn forwarding_is_believed_only_from_trusted_proxies() {
+        for (peer, forwarded, client) in [
+            ("127.0.0.1", "198.51.100.1", "198.51.100.1"),
+            ("::ffff:10.1.1.1", "203.0.113.9, 198.51.100.1:80, 10.2.2.2", "198.51.100.1"),
+            ("192.0.2.1", "198.51.100.1", "192.0.2.1"),
+            ("127.0.0.2", "198.51.100.1", "127.0.0.2"),
+            ("10.1.1.1", "198.51.100.1, unknown", "10.1.1.1"),
+            ("10.1.1.1", "2001:db8:1:2:3:4:5:6", "2001:db8:1:2::"),
+        ] {
+            let found = visitor(peer, &[("x-forwarded-for", forwarded)]);
+            assert_eq!(found.client, client.parse().ok(), "{peer} forwarding {forwarded}");
+            assert!(!found.caller.is_local);
+        }
+    }
+
+    #[test]
+    fn only_a_direct_request_to_a_loopback_name_is_local() {
+        let is_local = |peer, headers: &[_]| visitor(peer, headers).caller.is_local;
+        assert!(is_local("::1", &[("host", "[::1]:1")]));
+        assert!(is_local(
+            "127.0.0.1",
+            &[("host", "localhost:1"), ("origin", "http://localhost:1")]
+        ));
+        assert!(!is_local(
+            "127.0.0.1",
+            &[("host", "localhost:1"), ("origin", "https://a.example")]
+        ));
+        assert!(!is_local("127.0.0.1", &[("host", "a.example")]));
+        assert!(!is_local("127.0.0.1", &[("host", "localhost"), ("via", "1.1 proxy")]));
+        assert!(!is_local("192.0.2.1", &[("host", "localhost")]));
+    }
+}

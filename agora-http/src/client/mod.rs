@@ -1,0 +1,255 @@
+//! A typed client. It verifies every record that it reads, and repeats a request with the same
+//! bytes when the relay is busy or the connection breaks.
+
+mod read;
+mod stream;
+mod submit;
+
+use std::time::Duration;
+
+use agora_core::Refusal;
+use bytes::{Bytes, BytesMut};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::{Method, RequestBuilder, Response, redirect};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::{Host, Url};
+
+pub use self::read::VerifiedPage;
+pub(crate) use self::stream::RawEvent;
+pub use self::stream::{Follower, StreamEvent};
+pub use self::submit::Submitted;
+
+const MAX_ANSWER_BYTES: usize = 32 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Three of a stream's heartbeats.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// A client of one relay.
+#[derive(Debug, Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+}
+
+/// A relay's refusal, of a request or of one line of a batch.
+#[derive(Debug, Clone, Deserialize, thiserror::Error)]
+#[error("{message} ({code})")]
+pub struct Refused {
+    /// The HTTP status.
+    #[serde(default)]
+    pub status: u16,
+    /// The stable code.
+    #[serde(rename = "error")]
+    pub code: String,
+    /// The cause, in the relay's words.
+    #[serde(default)]
+    pub message: String,
+    #[serde(skip)]
+    retry_after: Option<Duration>,
+}
+
+impl Refused {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.status, 408 | 429 | 500..)
+    }
+}
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// The URL or the token cannot be used.
+    #[error("{0}")]
+    Setup(&'static str),
+    /// No answer came. The relay may have acted on the request all the same.
+    #[error("no answer from the relay at {relay}: {cause}")]
+    Unreachable {
+        /// The relay's address.
+        relay: String,
+        /// The innermost cause.
+        cause: String,
+    },
+    /// The relay said no.
+    #[error("the relay refused: {0}")]
+    Refused(#[from] Refused),
+    /// The answer is not in the protocol's form.
+    #[error("the answer is not an Agora relay's: {0}")]
+    Garbled(String),
+    /// The answer holds a record or an attestation that does not verify.
+    #[error("the relay's answer does not verify: {0}")]
+    Unverified(#[from] Refusal),
+}
+
+impl ClientError {
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unreachable { .. } => true,
+            Self::Refused(refused) => refused.is_transient(),
+            _ => false,
+        }
+    }
+
+    /// The pause after this many failures in a row.
+    pub(crate) fn pause(&self, failures: u32) -> Duration {
+        let asked = if let Self::Refused(refused) = self { refused.retry_after } else { None };
+        asked.unwrap_or(backoff(failures)).min(LONGEST_PAUSE)
+    }
+}
+
+impl Client {
+    /// A client of the relay at `base`, which may have a path. `token` is sent as a bearer.
+    pub fn new(
+        base: Url,
+        tls: rustls::ClientConfig,
+        token: Option<&str>,
+    ) -> Result<Self, ClientError> {
+        if !matches!(base.scheme(), "http" | "https") {
+            return Err(ClientError::Setup("a relay's URL starts with http:// or https://"));
+        }
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+                .map_err(|_| ClientError::Setup("the token has characters that no header can"))?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+        }
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
+            .default_headers(headers)
+            .user_agent(concat!("agora/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            // Shorter than a relay's patience with an idle connection.
+            .pool_idle_timeout(Duration::from_secs(10));
+        if is_loopback(&base) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|_| ClientError::Setup("TLS cannot be set up"))?;
+        Ok(Self { http, base })
+    }
+
+    /// The relay's scheme, host and port.
+    pub fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
+    /// A request for the route with these segments under `/v1/agora`.
+    pub fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        let mut path = format!("{}/v1/agora", self.base.path().trim_end_matches('/'));
+        for segment in segments {
+            path.push('/');
+            path.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
+        }
+        let mut url = self.base.clone();
+        url.set_path(&path);
+        self.http.request(method, url)
+    }
+
+    /// Sends what `request` builds, up to five times while the failure is transient, and returns
+    /// the body of a successful answer. The request must be safe to repeat.
+    pub async fn call(&self, request: impl Fn() -> RequestBuilder) -> Result<Bytes, ClientError> {
+        let mut failures = 0;
+        loop {
+            let attempt =
+                async { self.body(self.send(request().timeout(REQUEST_TIMEOUT)).await?).await };
+            match attempt.await {
+                Err(error) if error.is_transient() && failures + 1 < ATTEMPTS => {
+                    tokio::time::sleep(error.pause(failures)).await;
+                    failures += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// As [`Client::call`], for an answer in JSON.
+    pub async fn call_json<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<T, ClientError> {
+        serde_json::from_slice(&self.call(request).await?).map_err(garbled)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let response = self.patiently(request.send()).await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
+        let refused =
+            serde_json::from_slice(&self.body(response).await?).unwrap_or_else(|_| Refused {
+                status: 0,
+                code: format!("HTTP {}", status.as_u16()),
+                message: format!(
+                    "something at {} answered, but not as a relay does",
+                    self.origin()
+                ),
+                retry_after: None,
+            });
+        let retry_after = retry_after.map(Duration::from_secs);
+        Err(Refused { status: status.as_u16(), retry_after, ..refused }.into())
+    }
+
+    async fn body(&self, mut response: Response) -> Result<Bytes, ClientError> {
+        let mut body = BytesMut::new();
+        while let Some(chunk) = self.patiently(response.chunk()).await? {
+            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+                return Err(garbled("it is larger than 32 MiB"));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body.freeze())
+    }
+
+    /// Waits for one step of an exchange, but not for ever.
+    async fn patiently<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, ClientError> {
+        match tokio::time::timeout(SILENCE_TIMEOUT, step).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(error)) => {
+                let causes =
+                    std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+                Err(self.unreachable(causes.last().unwrap_or(&error)))
+            }
+            Err(_) => Err(self.unreachable(format!("it was silent for {SILENCE_TIMEOUT:?}"))),
+        }
+    }
+
+    fn unreachable(&self, cause: impl std::fmt::Display) -> ClientError {
+        ClientError::Unreachable { relay: self.origin(), cause: cause.to_string() }
+    }
+}
+
+/// A pause that doubles with each failure in a row.
+pub(crate) fn backoff(failures: u32) -> Duration {
+    LONGEST_PAUSE.min(FIRST_PAUSE * (1 << failures.min(10)))
+}
+
+fn garbled(problem: impl std::fmt::Display) -> ClientError {
+    ClientError::Garbled(problem.to_string())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// URL libraries resolve these in a path, even when they are percent-encoded.
+fn fits_in_a_path(segment: &str) -> bool {
+    segment.split('/').all(|part| !matches!(part, "." | ".."))
+}

@@ -1,0 +1,178 @@
+//! Following topics.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use agora_core::{Code, MAX_RECORD_TEXT_BYTES, RecordId, Topic, VerifiedRecord};
+use bytes::{Bytes, BytesMut};
+use reqwest::{Method, Response};
+
+use super::{Client, ClientError, garbled};
+use crate::event;
+
+/// More records than any relay of ours sends between two cursors.
+const MAX_UNCONFIRMED: usize = 1024;
+
+/// An event as it came.
+pub(crate) enum RawEvent {
+    Record(Bytes),
+    Cursor(String),
+    Pruned,
+}
+
+/// One connection's events. Lines are cut here, so that their length has a limit.
+pub(crate) struct RawStream {
+    client: Client,
+    response: Response,
+    unread: BytesMut,
+    name: Bytes,
+    unconfirmed: usize,
+}
+
+impl Client {
+    /// Follows `topics` from the cursor `since`, or from now.
+    pub fn follow(&self, topics: Vec<Topic>, since: Option<String>) -> Follower {
+        let client = self.clone();
+        Follower {
+            client,
+            topics,
+            cursor: since,
+            stream: None,
+            given: VecDeque::new(),
+            pause: None,
+            failures: 0,
+        }
+    }
+
+    pub(crate) async fn subscribe(
+        &self,
+        topics: &[Topic],
+        since: Option<&str>,
+    ) -> Result<RawStream, ClientError> {
+        let topics: Vec<_> = topics.iter().map(|topic| ("topic", topic)).collect();
+        let request = self.request(Method::GET, &["subscribe"]).query(&topics);
+        let response =
+            self.send(request.query(&[("progress", Some("true")), ("since", since)])).await?;
+        let (unread, name) = (BytesMut::new(), Bytes::new());
+        Ok(RawStream { client: self.clone(), response, unread, name, unconfirmed: 0 })
+    }
+}
+
+impl RawStream {
+    /// The next event. A stream has no proper end, so its end is an error.
+    pub(crate) async fn next(&mut self) -> Result<RawEvent, ClientError> {
+        loop {
+            let line = self.line().await?;
+            let value = |field: &[u8]| Some(line.slice_ref(line.strip_prefix(field)?.trim_ascii()));
+            if let Some(name) = value(b"event:") {
+                self.name = name;
+            } else if let Some(data) = value(b"data:") {
+                match str::from_utf8(&std::mem::take(&mut self.name)) {
+                    Ok(event::RECORD) if self.unconfirmed == MAX_UNCONFIRMED => {
+                        return Err(garbled("the stream carries no cursors"));
+                    }
+                    Ok(event::RECORD) => {
+                        self.unconfirmed += 1;
+                        return Ok(RawEvent::Record(data));
+                    }
+                    Ok(event::CURSOR) => {
+                        self.unconfirmed = 0;
+                        return Ok(RawEvent::Cursor(
+                            String::from_utf8(data.into()).map_err(garbled)?,
+                        ));
+                    }
+                    Ok(event::PRUNED) => return Ok(RawEvent::Pruned),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    async fn line(&mut self) -> Result<Bytes, ClientError> {
+        loop {
+            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
+                return Ok(self.unread.split_to(end + 1).freeze());
+            }
+            if self.unread.len() > MAX_RECORD_TEXT_BYTES {
+                return Err(garbled("a line of the stream is longer than any record"));
+            }
+            let chunk = self.client.patiently(self.response.chunk()).await?;
+            let chunk = chunk.ok_or_else(|| self.client.unreachable("it ended the stream"))?;
+            self.unread.extend_from_slice(&chunk);
+        }
+    }
+}
+
+/// What a [`Follower`] has to tell.
+#[derive(Debug)]
+pub enum StreamEvent {
+    /// The next record, verified.
+    Record(Box<VerifiedRecord>),
+    /// Retention removed records that the stream had not reached.
+    Pruned,
+    /// The stream is open, at first or again.
+    Connected,
+    /// The stream broke. The next call waits a moment, and resumes where it ended.
+    Interrupted(ClientError),
+}
+
+/// A subscription that outlives its connections, with no gap and no repeat.
+pub struct Follower {
+    client: Client,
+    topics: Vec<Topic>,
+    cursor: Option<String>,
+    stream: Option<RawStream>,
+    /// The last ids handed out. A new connection sends again those that came after the cursor.
+    given: VecDeque<RecordId>,
+    pause: Option<Duration>,
+    failures: u32,
+}
+
+impl Follower {
+    /// Waits for what happens next. An error is one that no new connection would mend.
+    pub async fn next(&mut self) -> Result<StreamEvent, ClientError> {
+        match self.advance().await {
+            Err(error) if error.is_transient() => {
+                self.stream = None;
+                // Short, since somebody is waiting for the relay to come back.
+                self.pause = Some(error.pause(self.failures.min(5)));
+                self.failures += 1;
+                Ok(StreamEvent::Interrupted(error))
+            }
+            other => other,
+        }
+    }
+
+    async fn advance(&mut self) -> Result<StreamEvent, ClientError> {
+        if let Some(pause) = self.pause.take() {
+            tokio::time::sleep(pause).await;
+        }
+        let Some(stream) = &mut self.stream else {
+            let mut stream = self.client.subscribe(&self.topics, self.cursor.as_deref()).await?;
+            // A stream opens with its cursor. Only with that in hand can it be resumed.
+            let RawEvent::Cursor(cursor) = stream.next().await? else {
+                return Err(garbled("the stream does not open with a cursor"));
+            };
+            (self.cursor, self.stream, self.failures) = (Some(cursor), Some(stream), 0);
+            return Ok(StreamEvent::Connected);
+        };
+        loop {
+            match stream.next().await? {
+                RawEvent::Pruned => return Ok(StreamEvent::Pruned),
+                RawEvent::Cursor(cursor) => self.cursor = Some(cursor),
+                RawEvent::Record(text) => {
+                    let record = VerifiedRecord::parse(&text)?;
+                    if !self.topics.contains(record.topic()) {
+                        let message = format!("{} is of another topic", record.id());
+                        return Err(Code::TopicMismatch.because(message).into());
+                    }
+                    if !self.given.contains(&record.id()) {
+                        self.given.truncate(MAX_UNCONFIRMED);
+                        self.given.push_front(record.id());
+                        return Ok(StreamEvent::Record(Box::new(record)));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Copying one topic: by pages until it has caught up, and then from the stream.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use agora_core::ports::{Checkpoint, MirrorCheckpoint};
+use agora_core::{Admitted, Code, Origin, Query, Refusal, Relay, Scope, Topic};
+use bytes::Bytes;
+
+use super::Mirror;
+use crate::client::{ClientError, RawEvent, backoff};
+
+/// Pauses grow to 3.2 s: the first thing that a returning upstream should do is feed its mirrors.
+const MAX_DOUBLINGS: u32 = 5;
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Upstream(#[from] ClientError),
+    /// This relay cannot take the records now, so the cursor stays before them.
+    #[error(transparent)]
+    Here(#[from] Refusal),
+}
+
+struct Copier {
+    mirror: Arc<Mirror>,
+    relay: Arc<Relay>,
+    topic: Topic,
+}
+
+/// Records that were admitted, and the upstream's cursor after them.
+struct Stretch {
+    records: Vec<Admitted>,
+    cursor: String,
+}
+
+pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>, topic: Topic) {
+    let copier = Copier { mirror, relay, topic };
+    let (mut failures, mut start_over) = (0, false);
+    loop {
+        let Err(trouble) = copier.follow(start_over).await;
+        let told = trouble.to_string();
+        let lost_cursor = matches!(&trouble, Trouble::Upstream(ClientError::Refused(refused))
+            if refused.code == Code::InvalidCursor.as_str());
+        // Reading again from the start is safe: a repeated id is a duplicate.
+        start_over = lost_cursor;
+        copier.mirror.note(&copier.topic, |following| {
+            failures = if std::mem::take(&mut following.live) { 0 } else { failures + 1 };
+            following.started_over += u64::from(lost_cursor);
+            if following.trouble.replace(told.clone()).is_none_or(|before| before != told) {
+                tracing::warn!(topic = ?copier.topic.as_str(), trouble = ?told, "the mirror is interrupted");
+            }
+        });
+        let pause = match trouble {
+            Trouble::Upstream(error) if error.is_transient() || lost_cursor => {
+                error.pause(failures.min(MAX_DOUBLINGS))
+            }
+            _ => backoff(failures),
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+impl Copier {
+    async fn follow(&self, start_over: bool) -> Result<Infallible, Trouble> {
+        let stored = self.relay.store().mirror_cursor(&self.topic).await.map_err(Refusal::from)?;
+        let cursor = self.catch_up(stored.filter(|_| !start_over)).await?;
+        let topics = std::slice::from_ref(&self.topic);
+        let mut stream = self.mirror.upstream.subscribe(topics, Some(&cursor)).await?;
+        self.mirror.note(&self.topic, |following| following.live = true);
+        let mut texts = Vec::new();
+        loop {
+            match stream.next().await? {
+                RawEvent::Record(text) => texts.push(text),
+                RawEvent::Pruned => self.note_pruned(),
+                RawEvent::Cursor(_) if texts.is_empty() => {}
+                RawEvent::Cursor(cursor) => {
+                    self.commit(self.admit(&std::mem::take(&mut texts), cursor).await?).await?;
+                }
+            }
+        }
+    }
+
+    /// Each page is fetched and verified while the one before it is written.
+    async fn catch_up(&self, since: Option<String>) -> Result<String, Trouble> {
+        let (mut stretch, mut more) = self.read_page(since).await?;
+        while more {
+            let next = self.read_page(Some(stretch.cursor.clone()));
+            let (committed, next) = tokio::join!(self.commit(stretch), next);
+            committed?;
+            (stretch, more) = next?;
+        }
+        let cursor = stretch.cursor.clone();
+        self.commit(stretch).await?;
+        Ok(cursor)
+    }
+
+    async fn read_page(&self, since: Option<String>) -> Result<(Stretch, bool), Trouble> {
+        let query = Query {
+            since,
+            limit: Query::MAX_LIMIT,
+            ..Query::new(Scope::Topic(self.topic.clone()))
+        };
+        let page = self.mirror.upstream.raw_page(&query).await?;
+        self.mirror.note(&self.topic, |following| following.trouble = None);
+        if page.rest.cursor_pruned.is_some() {
+            self.note_pruned();
+        }
+        let stretch = self.admit(&page.records, page.rest.resume_cursor).await?;
+        Ok((stretch, page.rest.next_cursor.is_some()))
+    }
+
+    async fn admit(&self, texts: &[Bytes], cursor: String) -> Result<Stretch, Refusal> {
+        let origin = Origin::Replica { topic: self.topic.clone(), hops: None };
+        let mut records = Vec::with_capacity(texts.len());
+        for result in self.relay.admit_all(texts, &origin).await {
+            match result {
+                Ok(record) => records.push(record),
+                Err(refusal) if refusal.is_deferred() => return Err(refusal),
+                Err(refusal) => self.note_refused(&refusal),
+            }
+        }
+        Ok(Stretch { records, cursor })
+    }
+
+    async fn commit(&self, Stretch { records, cursor }: Stretch) -> Result<(), Refusal> {
+        let checkpoint = Checkpoint::Mirror(MirrorCheckpoint { topic: self.topic.clone(), cursor });
+        let outcomes = self.relay.commit(records, Some(checkpoint)).await?;
+        let refusals = outcomes.into_iter().filter_map(Result::err);
+        // That this relay has evicted its own copy is no news.
+        refusals
+            .filter(|one| one.code() != Code::RecordGone)
+            .for_each(|one| self.note_refused(&one));
+        Ok(())
+    }
+
+    fn note_pruned(&self) {
+        self.mirror.note(&self.topic, |following| {
+            if following.pruned == 0 {
+                let topic = self.topic.as_str();
+                tracing::warn!(?topic, "the upstream evicted records before they were copied");
+            }
+            following.pruned += 1;
+        });
+    }
+
+    fn note_refused(&self, refusal: &Refusal) {
+        self.mirror.note(&self.topic, |following| {
+            following.refused += 1;
+            following.last_refusal = Some(refusal.to_string());
+        });
+    }
+}

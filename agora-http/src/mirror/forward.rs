@@ -1,0 +1,69 @@
+//! Sending the outbox upstream.
+
+use std::sync::Arc;
+
+use agora_core::Relay;
+use agora_core::ports::{Outgoing, Publication, PublicationState};
+
+use super::Mirror;
+use crate::client::{Refused, Submitted, backoff};
+
+/// So many records of the largest size fit into one batch.
+const BATCH: usize = 256;
+/// Pauses grow to 6.4 s.
+const MAX_DOUBLINGS: u32 = 6;
+
+pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>) {
+    let mut failures = 0;
+    loop {
+        let result = send_some(&mirror, &relay).await;
+        let trouble = result.as_ref().err().map(ToString::to_string);
+        let before = std::mem::replace(&mut *mirror.forwarding_trouble.lock(), trouble.clone());
+        if let Some(trouble) = trouble.filter(|trouble| Some(trouble) != before.as_ref()) {
+            tracing::warn!(?trouble, "forwarding to the upstream waits");
+        }
+        match result {
+            Ok(0) => mirror.outbox_filled.notified().await,
+            Ok(_) => failures = 0,
+            Err(_) => {
+                tokio::time::sleep(backoff(failures)).await;
+                failures = MAX_DOUBLINGS.min(failures + 1);
+            }
+        }
+    }
+}
+
+/// Sends the oldest pending records, and says how many there were.
+async fn send_some(
+    mirror: &Mirror,
+    relay: &Relay,
+) -> Result<usize, Box<dyn std::error::Error + Send + Sync>> {
+    let pending = relay.store().pending(None, BATCH).await?;
+    if pending.is_empty() {
+        return Ok(0);
+    }
+    let lines: Vec<_> = pending.iter().map(|record| &record.author_bytes).collect();
+    let outcomes = mirror.upstream.submit_all(&lines).await?;
+    // Sent first and noted second: after a crash in between, the upstream sees duplicates.
+    let results = pending.iter().zip(&outcomes);
+    let results =
+        results.filter_map(|(record, outcome)| Some((record.id, settled(record, outcome)?)));
+    relay.store().settle(results.collect()).await?;
+    match outcomes.into_iter().filter_map(Result::err).find(Refused::is_transient) {
+        Some(refused) => Err(refused.into()),
+        None => Ok(pending.len()),
+    }
+}
+
+/// `None` leaves the record pending.
+fn settled(record: &Outgoing, outcome: &Result<Submitted, Refused>) -> Option<Publication> {
+    let state = match outcome {
+        Ok(_) => PublicationState::Forwarded,
+        Err(refused) if refused.is_transient() => return None,
+        Err(Refused { status: 400 | 410 | 413, .. }) => PublicationState::RejectedPermanent,
+        // The record verified here, so the rest is the upstream's policy, which may change.
+        Err(_) => PublicationState::Blocked,
+    };
+    let reason = outcome.as_ref().err().map(|refused| format!("{:.300}", refused.to_string()));
+    Some(Publication { state, reason, attempts: record.attempts + 1 })
+}
