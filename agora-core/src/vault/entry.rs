@@ -13,6 +13,8 @@ use crate::{Code, Digest, Refusal, b64, json};
 pub const MAX_ENTRY_BYTES: usize = 8 << 20;
 
 pub(super) const MAX_RECIPIENTS: usize = 1024;
+/// Enough for the most envelopes, even if their hints consist of commas.
+const MAX_SEPARATORS: usize = 140 * MAX_RECIPIENTS;
 pub(super) const SCHEMA: &str = "agora-vault-entry.v1";
 pub(super) const PROFILE: &str = "agora-vault-entry.encrypted-artifact.v1";
 pub(super) const AEAD: &str = "xchacha20-poly1305";
@@ -87,6 +89,10 @@ impl Entry {
         if text.len() > MAX_ENTRY_BYTES {
             let message = format!("a vault entry may take {MAX_ENTRY_BYTES} bytes at most");
             return Err(Code::PayloadTooLarge.because(message));
+        }
+        // Megabytes of small values would take many times their size in memory.
+        if memchr::memchr3_iter(b',', b'[', b'{', text).nth(MAX_SEPARATORS).is_some() {
+            return Err(Code::VaultEntryInvalid.because("it has more members than any entry can"));
         }
         Self::from_value(json::parse(text)?)
     }

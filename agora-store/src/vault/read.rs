@@ -40,7 +40,7 @@ pub(super) async fn get(
     artifact: &ArtifactId,
 ) -> sqlx::Result<Option<Vec<u8>>> {
     let found: Option<(Vec<u8>, Vec<u8>)> = sqlx::query_as(
-        "SELECT body, digest FROM entries JOIN bodies USING (handle)
+        "SELECT coalesce(body, x''), digest FROM entries LEFT JOIN bodies USING (handle)
          WHERE subject = ? AND artifact = ? AND deleted_at IS NULL",
     )
     .bind(subject.as_str())
@@ -77,8 +77,9 @@ pub(super) async fn look_up(
 ) -> sqlx::Result<Namesakes> {
     // A row without its body is the first that does not fit, and shows that more follow.
     let rows: Vec<(Handle, Vec<u8>, Option<Vec<u8>>)> = sqlx::query_as(
-        "SELECT handle, digest, CASE WHEN number = 1 OR (number <= ?3 AND bytes <= ?4)
-                                THEN (SELECT body FROM bodies WHERE handle = page.handle) END
+        "SELECT handle, digest,
+                CASE WHEN number = 1 OR (number <= ?3 AND bytes <= ?4)
+                THEN coalesce((SELECT body FROM bodies WHERE handle = page.handle), x'') END
          FROM (SELECT handle, digest, row_number() OVER so_far AS number,
                       sum(size) OVER so_far AS bytes
                FROM (SELECT handle, digest, size FROM entries

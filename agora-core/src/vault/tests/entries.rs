@@ -109,6 +109,12 @@ fn an_invalid_entry_is_refused_with_the_member_named() {
 }
 
 #[test]
+fn a_text_of_countless_values_is_refused_unread() {
+    let refusal = Entry::parse(format!("[{}", "0,".repeat(200_000)).as_bytes()).unwrap_err();
+    assert!(refusal.message().contains("more members than any entry"), "{refusal}");
+}
+
+#[test]
 fn spelling_does_not_make_another_entry() {
     let saved = format!("\u{feff}{:#}\n", documented()).replace('\n', "\r\n");
     let plain = Entry::from_value(documented()).unwrap();

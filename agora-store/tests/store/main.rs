@@ -1,0 +1,4 @@
+//! The stores, on real SQLite files.
+
+mod claims;
+mod vault;
