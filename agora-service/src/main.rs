@@ -1,26 +1,114 @@
 //! The `agora` command.
 
+mod commands;
+mod config;
 mod files;
 mod lifecycle;
+mod logging;
 mod output;
 mod router;
+mod secrets;
+mod serve;
 
-use clap::Parser;
+use std::process::ExitCode;
 
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::commands::{admin, backup, export, import, key, lists, publish, read, sign, tail};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A relay for signed, content-addressed JSON records, and its client.
 #[derive(Debug, Parser)]
 #[command(name = "agora", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Logging,
+}
+
+#[derive(Debug, Subcommand)]
 enum Command {
+    Serve(serve::Serve),
+    #[command(subcommand)]
+    Key(key::KeyCommand),
+    Publish(publish::Publish),
+    Query(read::QueryCommand),
+    Get(read::Get),
+    Tail(tail::Tail),
+    Topics(lists::Topics),
+    Retention(lists::Retention),
+    Schemas(lists::Schemas),
+    Sign(sign::Sign),
+    Verify(sign::Verify),
+    Import(import::Import),
+    Export(export::Export),
+    Moderate(publish::Moderate),
+    #[command(subcommand)]
+    Admin(admin::AdminCommand),
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
+    Backup(backup::Backup),
+    Check(backup::Check),
     #[command(subcommand)]
     Router(router::RouterCommand),
     #[command(subcommand)]
     Registry(router::RegistryCommand),
+    /// Print a script that completes this command in a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
-#[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    match Command::parse() {
-        Command::Router(command) => command.run().await,
-        Command::Registry(command) => command.run().await,
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Serve(command) => command.run().await,
+            Self::Key(command) => command.run(),
+            Self::Publish(command) => command.run().await,
+            Self::Query(command) => command.run().await,
+            Self::Get(command) => command.run().await,
+            Self::Tail(command) => command.run().await,
+            Self::Topics(command) => command.run().await,
+            Self::Retention(command) => command.run().await,
+            Self::Schemas(command) => command.run().await,
+            Self::Sign(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Import(command) => command.run().await,
+            Self::Export(command) => command.run().await,
+            Self::Moderate(command) => command.run().await,
+            Self::Admin(command) => command.run().await,
+            Self::Config(command) => command.run(),
+            Self::Backup(command) => command.run().await,
+            Self::Check(command) => command.run().await,
+            Self::Router(command) => command.run().await,
+            Self::Registry(command) => command.run().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "agora", &mut script);
+                Ok(output::line(String::from_utf8(script)?)?)
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, logging } = Arguments::parse();
+    let run = || {
+        logging.start()?;
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result = runtime.block_on(Box::pin(command.run()));
+        // A thread that still waits for standard input must not keep the process alive.
+        runtime.shutdown_background();
+        result
+    };
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::notice(format_args!("agora: {error:#}"));
+            ExitCode::FAILURE
+        }
     }
 }

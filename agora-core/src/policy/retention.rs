@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use crate::ports::Tally;
+use crate::shape::KIND;
 use crate::{Code, Refusal, Topic, TopicPattern};
 
 /// A number of bytes, written as a number or as `"500 MB"` or `"2 GiB"`.
@@ -64,6 +65,22 @@ pub struct RetentionRule {
     pub max_bytes: Option<Size>,
     /// Kinds that no rule evicts from these topics. They count toward the bounds.
     pub pin_by_kind: Vec<String>,
+}
+
+impl RetentionRule {
+    /// Says what is wrong with a rule that cannot be what its writer meant.
+    pub fn check(&self) -> Result<(), String> {
+        let bounded =
+            self.max_age.is_some() || self.max_count.is_some() || self.max_bytes.is_some();
+        if !bounded && self.pin_by_kind.is_empty() {
+            return Err("give max_age, max_count, max_bytes or pin_by_kind".to_owned());
+        }
+        // A mistyped pin would let records go that were meant to stay.
+        self.kind.iter().chain(&self.pin_by_kind).try_for_each(|kind| {
+            let checked = KIND.check(&kind.as_str().into());
+            checked.map_err(|violation| violation.under(format!("the kind {kind:?}")).to_string())
+        })
+    }
 }
 
 /// The records that a bound applies to.

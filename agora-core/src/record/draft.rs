@@ -34,6 +34,11 @@ impl Draft {
         Self::new(topic, "comment", "plain-comment.v1", json!({ "body": text }))
     }
 
+    /// Reads a draft in any spelling.
+    pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
+        Self::from_value(super::parse_bounded(text)?)
+    }
+
     /// A draft with the members of `value`.
     pub fn from_value(value: Value) -> Result<Self, Refusal> {
         match value {

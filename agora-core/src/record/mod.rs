@@ -99,11 +99,7 @@ impl Relation {
 impl Record {
     /// Reads a record in any spelling, with or without a relay's stamps.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        if text.len() > MAX_RECORD_TEXT_BYTES {
-            let message = format!("a record's text may take {MAX_RECORD_TEXT_BYTES} bytes at most");
-            return Err(Code::PayloadTooLarge.because(message));
-        }
-        let Value::Object(members) = json::parse(text)? else {
+        let Value::Object(members) = parse_bounded(text)? else {
             return Err(Code::InvalidEnvelope.because("a record must be a JSON object"));
         };
         Self::from_members(members, text.len())
@@ -246,6 +242,14 @@ impl Record {
         let Range { start, end } = self.signature_span;
         [&self.canonical[..start], &self.canonical[end..]].concat()
     }
+}
+
+fn parse_bounded(text: &[u8]) -> Result<Value, Refusal> {
+    if text.len() > MAX_RECORD_TEXT_BYTES {
+        let message = format!("a record's text may take {MAX_RECORD_TEXT_BYTES} bytes at most");
+        return Err(Code::PayloadTooLarge.because(message));
+    }
+    json::parse(text)
 }
 
 /// Nothing signs the signature object, so anyone could have added these.

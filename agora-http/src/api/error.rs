@@ -41,7 +41,7 @@ impl IntoResponse for ApiError {
         let mut response = (status_of(code), Json(self.refusal)).into_response();
         let headers = response.headers_mut();
         match code {
-            Code::RateLimited | Code::Overloaded => {
+            Code::RateLimited | Code::Overloaded | Code::RevocationsStale => {
                 headers.insert(RETRY_AFTER, (self.retry_after.as_secs() + 1).into());
             }
             Code::Unauthorized => {
@@ -63,11 +63,12 @@ pub(super) fn status_of(code: Code) -> StatusCode {
         | Code::DisclosureDenied
         | Code::PrivateNamespace
         | Code::LocalNamespace
-        | Code::OwnerMismatch => StatusCode::FORBIDDEN,
+        | Code::OwnerMismatch
+        | Code::SignerRefused => StatusCode::FORBIDDEN,
         Code::RecordUnknown | Code::NotFound => StatusCode::NOT_FOUND,
         Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         Code::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-        Code::Conflict => StatusCode::CONFLICT,
+        Code::Conflict | Code::VaultConflict => StatusCode::CONFLICT,
         Code::RecordGone => StatusCode::GONE,
         Code::RecordTooLarge | Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::InvalidEnvelope
@@ -80,10 +81,15 @@ pub(super) fn status_of(code: Code) -> StatusCode {
         | Code::NymProofInvalid
         | Code::ContentSchemaViolation
         | Code::DanglingParent
-        | Code::DanglingSupersedes => StatusCode::UNPROCESSABLE_ENTITY,
+        | Code::DanglingSupersedes
+        | Code::ScopedClaimExpired
+        | Code::ScopedClaimReplayed
+        | Code::VaultEntryInvalid => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::SignerLocked => StatusCode::LOCKED,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-        Code::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+        Code::SignerFailed => StatusCode::BAD_GATEWAY,
+        Code::Overloaded | Code::RevocationsStale => StatusCode::SERVICE_UNAVAILABLE,
         Code::StorageFull => StatusCode::INSUFFICIENT_STORAGE,
     }
 }

@@ -64,6 +64,11 @@ fn settled(record: &Outgoing, outcome: &Result<Submitted, Refused>) -> Option<Pu
         // The record verified here, so the rest is the upstream's policy, which may change.
         Err(_) => PublicationState::Blocked,
     };
-    let reason = outcome.as_ref().err().map(|refused| format!("{:.300}", refused.to_string()));
-    Some(Publication { state, reason, attempts: record.attempts + 1 })
+    let refused = outcome.as_ref().err();
+    Some(Publication {
+        state,
+        reason: refused.map(|refused| format!("{:.64}", refused.code)),
+        message: refused.map(|refused| format!("{:.300}", refused.message)),
+        attempts: record.attempts + 1,
+    })
 }

@@ -1,0 +1,58 @@
+//! How a command reaches a relay.
+
+use std::path::{Path, PathBuf};
+
+use agora_http::client::Client;
+use agora_http::tls;
+use anyhow::Context;
+use url::Url;
+
+use crate::config::DEFAULT_DATA_DIR;
+use crate::{files, output, secrets};
+
+const DEFAULT_RELAY: &str = "http://127.0.0.1:47991/";
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// The relay
+    #[arg(long, env = "AGORA_RELAY", default_value = DEFAULT_RELAY, value_name = "URL")]
+    relay: Url,
+    /// A file with the client token or the operator token
+    #[arg(long, env = "AGORA_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Trust the PEM certificates in this file too
+    #[arg(long, env = "ORBIPLEX_AGORA_TLS_CA_FILE", value_name = "FILE")]
+    tls_ca_file: Option<PathBuf>,
+    /// Accept any certificate. For diagnosis only
+    #[arg(long)]
+    tls_insecure_skip_verify: bool,
+}
+
+impl Connection {
+    pub(crate) fn client(&self) -> anyhow::Result<Client> {
+        self.client_with(self.token_file.as_deref())
+    }
+
+    /// For the default relay, the token may come from the default data directory. It is never
+    /// sent anywhere else unasked.
+    pub(crate) fn operator_client(&self) -> anyhow::Result<Client> {
+        let beside = Path::new(DEFAULT_DATA_DIR).join(secrets::OPERATOR_TOKEN);
+        let beside =
+            Some(&*beside).filter(|path| self.relay.as_str() == DEFAULT_RELAY && path.exists());
+        let token_file = self.token_file.as_deref().or(beside);
+        let needed = "this needs the operator token: give --token-file DATA_DIR/operator.token";
+        self.client_with(Some(token_file.context(needed)?))
+    }
+
+    fn client_with(&self, token_file: Option<&Path>) -> anyhow::Result<Client> {
+        let trust = if self.tls_insecure_skip_verify {
+            output::notice("warning: --tls-insecure-skip-verify lets anyone pose as the relay");
+            tls::trusting_anyone()?
+        } else {
+            tls::trusting(self.tls_ca_file.as_deref())?
+        };
+        let token = token_file.map(files::read_token).transpose()?;
+        Client::new(self.relay.clone(), trust, token.as_deref()).context("--relay")
+    }
+}

@@ -1,0 +1,73 @@
+//! Records and progress, for people.
+
+use std::io;
+
+use agora_core::{Flag, Record, json};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+
+use crate::output::{self, printable, printable_lines};
+
+/// How a command prints.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON, one value on each line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Format {
+    pub(super) fn record(self, record: &Record, flags: &[Flag]) -> io::Result<()> {
+        if self.json {
+            output::json_line(&record.to_line())
+        } else {
+            output::line(describe(record, flags))
+        }
+    }
+
+    /// An object, for people as one `name  value` on each line.
+    pub(crate) fn members(self, object: &Value) -> anyhow::Result<()> {
+        if self.json {
+            return output::json(object);
+        }
+        for (name, value) in object.as_object().into_iter().flatten() {
+            let value = if value.is_null() { "none".into() } else { plain(value) };
+            output::line(format_args!("{:<16}{value}", printable(name)))?;
+        }
+        Ok(())
+    }
+}
+
+/// A value for a terminal: a string without its quotes, and anything else as JSON.
+pub(crate) fn plain(value: &Value) -> String {
+    printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).into_owned()
+}
+
+fn describe(record: &Record, flags: &[Flag]) -> String {
+    let mut lines = vec![
+        format!("{}  {} in {}", record.id(), record.kind(), printable(record.topic().as_str())),
+        format!("{:.0}  {}", record.authored_at(), record.author()),
+    ];
+    lines.extend(
+        record.subjects().map(|about| format!("about {} {}", about.kind(), printable(about.id()))),
+    );
+    lines.extend(record.references().map(|(relation, id)| format!("{} {id}", relation.member())));
+    if !flags.is_empty() {
+        lines.push(format!("flagged {}", serde_json::json!(flags)));
+    }
+    let text = match record.content()["body"].as_str() {
+        Some(body) if record.content_schema() == "plain-comment.v1" => body.to_owned(),
+        _ => format!("{} {}", record.content_schema(), json::canonical(record.content())),
+    };
+    // Indented, so that no text can pose as the head of another record.
+    lines.extend(text.lines().map(|line| format!("    {}", printable_lines(line))));
+    lines.push(String::new());
+    lines.join("\n")
+}
+
+/// A bar on standard error, drawn only if that is a terminal. `template` is for a known `length`.
+pub(super) fn progress(length: Option<u64>, template: &str) -> anyhow::Result<ProgressBar> {
+    let style =
+        ProgressStyle::with_template(if length.is_some() { template } else { "{spinner} {msg}" })?;
+    Ok(length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style))
+}

@@ -1,0 +1,15 @@
+//! The commands for clients and operators.
+
+pub(crate) mod admin;
+pub(crate) mod backup;
+pub(crate) mod connection;
+pub(crate) mod display;
+mod documents;
+pub(crate) mod export;
+pub(crate) mod import;
+pub(crate) mod key;
+pub(crate) mod lists;
+pub(crate) mod publish;
+pub(crate) mod read;
+pub(crate) mod sign;
+pub(crate) mod tail;
