@@ -81,12 +81,16 @@ impl Outbox for SqliteStore {
             let Publication { state, reason, message, attempts } = publication;
             json!([hex::encode(id.0), state, reason, message, attempts])
         }));
+        // Without the last condition, SQLite may join by scanning the whole outbox.
         let update = sqlx::query(
-            "UPDATE outbox
+            "WITH settled AS MATERIALIZED
+                 (SELECT position, value FROM json_each(?)
+                  CROSS JOIN records ON records.id = unhex(value ->> 0))
+             UPDATE outbox
              SET state = value ->> 1, reason = value ->> 2, message = value ->> 3,
                  attempts = value ->> 4
-             FROM json_each(?) CROSS JOIN records ON records.id = unhex(value ->> 0)
-             WHERE outbox.position = records.position",
+             FROM settled WHERE outbox.position = settled.position
+                 AND outbox.position IN (SELECT position FROM settled)",
         )
         .bind(results);
         self.write(update).await.map(drop)

@@ -8,7 +8,10 @@ impl Relay {
     /// How the publication of a record stands.
     pub async fn publication(&self, id: RecordId, caller: Caller) -> Result<Publication, Refusal> {
         self.fetch(id, caller).await?;
-        Ok(self.store.publication(id).await?)
+        let mut publication = self.store.publication(id).await?;
+        // It quotes the other side, and may name its hosts and rooms.
+        publication.message.take_if(|_| caller.rights == Rights::Anonymous);
+        Ok(publication)
     }
 
     /// Puts a blocked record back into the queue. It does nothing to one that is on its way.

@@ -1,13 +1,15 @@
-use agora_core::policy::{AclRule, Policy};
+use std::time::Duration;
+
+use agora_core::policy::{AclRule, NymPolicy, Policy, ScopedClaimPolicy};
 use agora_core::ports::{
     Carrier, CarrierSet, Checkpoint, Clock, Decision, MAX_DEFERRED, Reason, Replayed, RoomAction,
     RoomBatch, RoomOrder, RoomReport, RoomState, RoomTarget, RoomsCheckpoint, Transport,
 };
-use agora_core::{Code, VerifiedRecord};
+use agora_core::{Code, Draft, NymCertificate, SecretKey, VerifiedRecord};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, listing, order, topic};
-use crate::stand_in::{Call, V2, carrier};
+use crate::stand_in::{Call, Fault, V2, carrier};
 
 fn target(room: &RoomReport) -> RoomTarget {
     RoomTarget { room: room.room, revision: room.revision, after: 0 }
@@ -127,16 +129,35 @@ async fn defer(bench: &Bench, record: &VerifiedRecord, count: u64) {
 }
 
 #[tokio::test]
-async fn a_deferred_record_is_admitted_later_even_with_no_homeserver() {
+async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
     let bench = Bench::start(listing(&["a"])).await;
-    bench.await_room("a", RoomState::Complete).await;
-    let bench = bench.stopped().await;
-    let record = bench.record("a");
-    defer(&bench, &record, 1).await;
+    let (council, nym, now) = (SecretKey::generate(), SecretKey::generate(), bench.clock.now());
+    let policy = |revocations_as_of| Policy {
+        nym: NymPolicy {
+            trusted_councils: vec![
+                format!("council:did:key:{}", council.public()).parse().unwrap(),
+            ],
+            kinds: vec!["comment".to_owned()],
+        },
+        scoped_claims: ScopedClaimPolicy { enabled: true, revocations_as_of, ..Default::default() },
+        ..Policy::default()
+    };
+    bench.relay.set_policy(policy(None)).await.unwrap();
+    let until = now + Duration::from_mins(30);
+    let certificate = NymCertificate::issue(&council, nym.public(), &[], now, until).unwrap();
+    let draft = Draft::comment(&topic("a"), "hello").by_nym(&certificate);
+    let claimed = [draft.sign_with_claim(&nym, now, until).unwrap()];
+    bench.server.publish(&claimed);
+    bench.receives(&bench.published_elsewhere("a", 1)).await;
     assert_eq!(bench.status().await.counts.deferred_carriers, 1);
+    assert!(!bench.has(&claimed[0]).await);
 
-    let bench = bench.restart(|setup| *setup.token.lock() = "revoked".to_owned()).await;
-    bench.receives(&[record]).await;
+    *bench.setup.token.lock() = "revoked".to_owned();
+    bench.server.inject(Call::Sync, [Fault::error(401, "M_UNKNOWN_TOKEN")]);
+    bench.server.append(&topic("unfollowed"), json!({"type": "noise", "content": {}}));
+    eventually(async || !bench.status().await.connected).await;
+    bench.relay.set_policy(policy(Some(now))).await.unwrap();
+    bench.receives(&claimed).await;
     assert_eq!(bench.status().await.counts.deferred_carriers, 0);
 }
 
