@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agora_core::{SecretKey, b64, random_bytes};
 use anyhow::{Context, bail, ensure};
+use tempfile::{NamedTempFile, PersistError};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
@@ -49,21 +50,32 @@ pub(crate) fn new_token() -> String {
 
 /// Writes a file that only its owner can read, whole or not at all. It never overwrites one.
 pub(crate) fn write_secret(path: &Path, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    let write = || {
-        let path = std::path::absolute(path)?;
-        let folder = path.parent().unwrap_or(&path);
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents.as_ref())?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(&path)?;
-        File::open(folder)?.sync_all()
-    };
-    match write() {
+    match write_whole(path, contents.as_ref(), NamedTempFile::persist_noclobber) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
             bail!("{} exists already, and is left as it is", path.display())
         }
         other => other.with_context(|| format!("cannot write {}", path.display())),
     }
+}
+
+/// As [`write_secret`], but over any file that is there.
+pub(crate) fn replace_secret(path: &Path, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    write_whole(path, contents.as_ref(), NamedTempFile::persist)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_whole(
+    path: &Path,
+    contents: &[u8],
+    persist: fn(NamedTempFile, PathBuf) -> Result<File, PersistError>,
+) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    persist(file, path.clone())?;
+    File::open(folder)?.sync_all()
 }
 
 /// Writes the secret that `make` gives, unless the file is there.

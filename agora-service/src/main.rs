@@ -5,6 +5,7 @@ mod config;
 mod files;
 mod lifecycle;
 mod logging;
+mod matrix;
 mod output;
 mod router;
 mod secrets;
@@ -50,6 +51,8 @@ enum Command {
     Admin(admin::AdminCommand),
     #[command(subcommand)]
     Config(config::ConfigCommand),
+    #[command(subcommand)]
+    Matrix(matrix::MatrixCommand),
     Backup(backup::Backup),
     Check(backup::Check),
     #[command(subcommand)]
@@ -81,6 +84,7 @@ impl Command {
             Self::Moderate(command) => command.run().await,
             Self::Admin(command) => command.run().await,
             Self::Config(command) => command.run(),
+            Self::Matrix(command) => command.run().await,
             Self::Backup(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Router(command) => command.run().await,

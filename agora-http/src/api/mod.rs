@@ -5,6 +5,7 @@ mod extract;
 mod gate;
 mod ingest;
 mod limits;
+mod matrix;
 mod metrics;
 mod openapi;
 mod operator;
@@ -21,6 +22,7 @@ mod visitor;
 use std::sync::Arc;
 use std::time::Instant;
 
+use agora_core::ports::RoomControl;
 use agora_core::{Code, Relay};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -64,6 +66,7 @@ pub struct Api {
     limits: Limits,
     meters: Meters,
     started: Instant,
+    rooms: Option<Arc<dyn RoomControl>>,
 }
 
 impl Api {
@@ -71,7 +74,23 @@ impl Api {
     pub fn new(parts: ApiParts) -> Self {
         let ApiParts { relay, role, backend, tokens, limits } = parts;
         let (throttle, meters) = (Throttle::new(&limits), Meters::new());
-        Self { relay, role, backend, tokens, throttle, limits, meters, started: Instant::now() }
+        Self {
+            relay,
+            role,
+            backend,
+            tokens,
+            throttle,
+            limits,
+            meters,
+            started: Instant::now(),
+            rooms: None,
+        }
+    }
+
+    /// Serves the operator's Matrix routes from `rooms`.
+    #[must_use]
+    pub fn with_rooms(self, rooms: Option<Arc<dyn RoomControl>>) -> Self {
+        Self { rooms, ..self }
     }
 
     /// The routes, for a [`Listener`](crate::Listener).
@@ -97,6 +116,7 @@ fn routes() -> Routes {
         .merge(streams::routes())
         .merge(topics::routes())
         .merge(operator::routes())
+        .merge(matrix::routes())
         .merge(status::routes())
         .merge(metrics::routes())
         .merge(openapi::routes())

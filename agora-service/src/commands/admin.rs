@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::display::{Format, plain};
+use crate::matrix::MatrixAdmin;
 use crate::output;
 
 /// Operate a running relay, with its operator token
@@ -34,6 +35,7 @@ pub(crate) enum AdminCommand {
     },
     /// Send a blocked record again
     Retry(OneRecord),
+    Matrix(MatrixAdmin),
 }
 
 #[derive(Debug, clap::Args)]
@@ -61,6 +63,7 @@ impl AdminCommand {
                 ensure!(status["status"] == "ok", "the relay needs attention");
                 Ok(())
             }
+            Self::Matrix(command) => command.run().await,
             Self::Hide(record) => record.change("hide", "hidden").await,
             Self::Unhide(record) => record.change("unhide", "shown").await,
             Self::Erase { record, .. } => record.change("erase", "erased").await,

@@ -13,3 +13,5 @@ pub(crate) mod publish;
 pub(crate) mod read;
 pub(crate) mod sign;
 pub(crate) mod tail;
+
+pub(crate) use self::connection::Connection;

@@ -5,7 +5,7 @@ mod policy;
 mod settings;
 
 pub(crate) use self::layers::Sources;
-pub(crate) use self::settings::{Backend, DEFAULT_DATA_DIR, Settings};
+pub(crate) use self::settings::{Backend, DEFAULT_DATA_DIR, Role, Settings};
 use crate::{output, serve};
 
 /// Work with the relay's configuration

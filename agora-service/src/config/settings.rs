@@ -8,6 +8,7 @@ use agora_core::policy::{AclRule, NymPolicy, Policy, Retention, RevokedId, Scope
 use agora_core::vault::VaultPolicy;
 use agora_core::{Author, Topic};
 use agora_http::{Limits, Network};
+use agora_matrix::{CarrierVersion, OwnedServerName};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -27,6 +28,15 @@ pub(crate) struct Settings {
     pub(crate) tls_key_file: Option<PathBuf>,
     pub(crate) trusted_proxies: Vec<Network>,
     pub(crate) canonical_topics: Vec<Topic>,
+
+    pub(crate) relay_domain: Option<OwnedServerName>,
+    pub(crate) peer_relay_domains: Vec<OwnedServerName>,
+    pub(crate) matrix_homeserver_url: Option<Url>,
+    pub(crate) matrix_access_token_file: Option<PathBuf>,
+    pub(crate) matrix_ca_file: Option<PathBuf>,
+    pub(crate) matrix_carrier_write_version: CarrierVersion,
+    pub(crate) matrix_history_max_retry_after_ms: u64,
+    pub(crate) matrix_cache_max_topics: u32,
 
     pub(crate) upstream_url: Option<Url>,
     pub(crate) upstream_token_file: Option<PathBuf>,
@@ -97,6 +107,14 @@ impl Default for Settings {
             tls_key_file: None,
             trusted_proxies: Vec::new(),
             canonical_topics: Vec::new(),
+            relay_domain: None,
+            peer_relay_domains: Vec::new(),
+            matrix_homeserver_url: None,
+            matrix_access_token_file: None,
+            matrix_ca_file: None,
+            matrix_carrier_write_version: CarrierVersion::V2,
+            matrix_history_max_retry_after_ms: 300_000,
+            matrix_cache_max_topics: 1000,
             upstream_url: None,
             upstream_token_file: None,
             upstream_ca_file: None,

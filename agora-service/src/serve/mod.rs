@@ -63,8 +63,10 @@ impl Serve {
             listener = listener.with_tls(certificate);
         }
         let store = Arc::new(SqliteStore::open(&data_dir).await?);
+        let identity = identity(&settings, &data_dir)?;
+        let replication = replication.open(&identity.relay_id, &store).await?;
         let relay = Relay::start(RelayParts {
-            identity: identity(&settings, &data_dir)?,
+            identity,
             policy,
             store: store.clone(),
             clock: Arc::new(SystemClock),
@@ -77,7 +79,8 @@ impl Serve {
             backend: settings.backend.name(),
             tokens: Tokens::new(&secrets::operator_token(data_dir.path())?, client_token),
             limits,
-        });
+        })
+        .with_rooms(replication.rooms(&relay));
         let router = if self.router {
             Some(router::start_beside_relay(shutdown.clone()).await?)
         } else {

@@ -3,28 +3,30 @@
 use std::sync::Arc;
 
 use agora_core::Relay;
-use agora_core::ports::Transport;
+use agora_core::ports::{RoomControl, Transport};
 use agora_http::client::Client;
 use agora_http::{Mirror, tls};
-use anyhow::{Context, bail};
+use agora_matrix::Matrix;
+use agora_store::SqliteStore;
+use anyhow::Context;
 use tokio::task::JoinSet;
 
 use crate::config::{Backend, Settings};
 use crate::files;
+use crate::matrix::Account;
 
-pub(super) enum Replication {
+/// `M` is a Matrix account at first, and its transport once the store is open.
+pub(super) enum Replication<M = Box<Account>> {
     None,
     Mirror(Arc<Mirror>),
+    Matrix(M),
 }
 
 impl Replication {
     /// Reads the transport's files. It sends nothing yet.
     pub(super) fn configure(settings: &Settings) -> anyhow::Result<Self> {
         match (settings.backend, &settings.upstream_url) {
-            (Backend::Matrix, _) => bail!(
-                "the matrix backend needs a homeserver and a token; \
-                 for a relay without one, use --backend local-sqlite"
-            ),
+            (Backend::Matrix, _) => Ok(Self::Matrix(Box::new(Account::new(settings)?))),
             (Backend::LocalSqlite, None) => Ok(Self::None),
             (Backend::LocalSqlite, Some(url)) => {
                 let token = settings.upstream_token_file.as_deref().map(files::read_token);
@@ -40,17 +42,39 @@ impl Replication {
         }
     }
 
+    pub(super) async fn open(
+        self,
+        relay_id: &str,
+        store: &Arc<SqliteStore>,
+    ) -> anyhow::Result<Replication<Arc<Matrix>>> {
+        Ok(match self {
+            Self::None => Replication::None,
+            Self::Mirror(mirror) => Replication::Mirror(mirror),
+            Self::Matrix(account) => Replication::Matrix(account.open(relay_id, store).await?),
+        })
+    }
+}
+
+impl Replication<Arc<Matrix>> {
     pub(super) fn transport(&self) -> Option<Arc<dyn Transport>> {
         match self {
             Self::None => None,
             Self::Mirror(mirror) => Some(mirror.clone()),
+            Self::Matrix(matrix) => Some(matrix.clone()),
         }
+    }
+
+    pub(super) fn rooms(&self, relay: &Arc<Relay>) -> Option<Arc<dyn RoomControl>> {
+        if let Self::Matrix(matrix) = self { Some(matrix.control(relay.clone())) } else { None }
     }
 
     /// Its tasks commit their own progress, so they can be aborted at any point.
     pub(super) fn start(self, relay: &Arc<Relay>, background: &mut JoinSet<()>) {
-        if let Self::Mirror(mirror) = self {
-            background.spawn(mirror.run(relay.clone()));
-        }
+        let relay = relay.clone();
+        match self {
+            Self::None => return,
+            Self::Mirror(mirror) => background.spawn(mirror.run(relay)),
+            Self::Matrix(matrix) => background.spawn(async { match matrix.run(relay).await {} }),
+        };
     }
 }

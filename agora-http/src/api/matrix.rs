@@ -1,0 +1,189 @@
+//! The operator's routes for replication through Matrix. The gate asks for the token.
+
+use agora_core::ports::{
+    CarrierSet, MAX_LISTED, MatrixStatus, Position, RoomAction, RoomControl, RoomFilter,
+    RoomNumber, RoomOrder,
+};
+use agora_core::{Code, RecordId, json};
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::error::Answer;
+use super::extract::{Params, Segments};
+use super::{Api, Routes, Shared};
+
+const MAX_ORDER_BYTES: usize = 64 << 10;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(matrix_status))
+        .routes(routes!(list_rooms))
+        .routes(routes!(list_stuck_publications))
+        .routes(routes!(list_carriers))
+        .routes(routes!(audit_trail))
+        .routes(routes!(act_on_rooms))
+}
+
+fn control(api: &Api) -> Answer<&dyn RoomControl> {
+    let absent = || Code::NotFound.because("this relay does not replicate through Matrix").into();
+    api.rooms.as_deref().ok_or_else(absent)
+}
+
+fn limit(asked: Option<usize>) -> Answer<usize> {
+    match asked.unwrap_or(100) {
+        limit @ 1..=MAX_LISTED => Ok(limit),
+        _ => {
+            Err(Code::InvalidQuery.because(format!("limit must be from 1 to {MAX_LISTED}")).into())
+        }
+    }
+}
+
+/// Read how replication through Matrix stands
+#[utoipa::path(
+    get, path = "/v1/agora/operator/matrix", tag = "matrix", security(("token" = [])),
+    responses((status = 200, description = "`connected`, `rooms` by state, `outbox`, and what needs `attention`", body = Object))
+)]
+async fn matrix_status(State(api): Shared) -> Answer<Json<MatrixStatus>> {
+    Ok(Json(control(&api)?.status().await?))
+}
+
+/// List topics' rooms, with their gaps
+#[utoipa::path(
+    get, path = "/v1/agora/operator/matrix/rooms", tag = "matrix", security(("token" = [])),
+    params(
+        ("topic" = Option<String>, Query, description = "Only this topic's"),
+        ("room" = Option<i64>, Query, description = "Only the one with this number"),
+        ("room_id" = Option<String>, Query, description = "Only those with this Matrix id"),
+        ("troubled" = Option<bool>, Query, description = "Only those that are blocked or held, or have an open gap or blocked publications"),
+        ("after" = Option<i64>, Query, description = "The last `room` of the page before"),
+        ("limit" = Option<usize>, Query, minimum = 1, maximum = 500),
+    ),
+    responses((status = 200, description = "`rooms`", body = Object))
+)]
+async fn list_rooms(State(api): Shared, Params(filter): Params<RoomFilter>) -> Answer<Json<Value>> {
+    let filter = RoomFilter { limit: Some(limit(filter.limit)?), ..filter };
+    Ok(Json(json!({ "rooms": control(&api)?.rooms(&filter).await? })))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct StuckParams {
+    /// The last `position` of the page before.
+    #[param(value_type = Option<u64>)]
+    after: Option<Position>,
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// List publications that are blocked or refused for good
+#[utoipa::path(
+    get, path = "/v1/agora/operator/matrix/publications", tag = "matrix", params(StuckParams),
+    security(("token" = [])), responses((status = 200, description = "`publications`", body = Object))
+)]
+async fn list_stuck_publications(
+    State(api): Shared,
+    Params(params): Params<StuckParams>,
+) -> Answer<Json<Value>> {
+    let stuck = api.relay.store().stuck(params.after.unwrap_or_default(), limit(params.limit)?);
+    Ok(Json(json!({ "publications": stuck.await? })))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct CarrierParams {
+    /// The sources of this record.
+    #[param(value_type = Option<String>)]
+    record: Option<RecordId>,
+    /// All of the room with this number.
+    #[param(value_type = Option<i64>)]
+    room: Option<RoomNumber>,
+    /// `rejected` or `deferred`.
+    decision: Option<String>,
+    /// The last `sequence` of the page before.
+    after: Option<i64>,
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// List the Matrix events that carried records
+///
+/// Give one of `record`, `room` and `decision`.
+#[utoipa::path(
+    get, path = "/v1/agora/operator/matrix/carriers", tag = "matrix", params(CarrierParams),
+    security(("token" = [])), responses((status = 200, description = "`carriers`", body = Object))
+)]
+async fn list_carriers(
+    State(api): Shared,
+    Params(params): Params<CarrierParams>,
+) -> Answer<Json<Value>> {
+    let set = match (params.record, params.room, params.decision.as_deref()) {
+        (Some(id), None, None) => CarrierSet::Record(id),
+        (None, Some(room), None) => CarrierSet::Room(room),
+        (None, None, Some("rejected")) => CarrierSet::Rejected,
+        (None, None, Some("deferred")) => CarrierSet::Deferred,
+        _ => {
+            let message = "give one of record, room, decision=rejected and decision=deferred";
+            return Err(Code::InvalidQuery.because(message).into());
+        }
+    };
+    let (after, limit) = (params.after.unwrap_or_default(), limit(params.limit)?);
+    Ok(Json(json!({ "carriers": control(&api)?.carriers(set, after, limit).await? })))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct AuditParams {
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// Read what operators did to rooms, newest first
+#[utoipa::path(
+    get, path = "/v1/agora/operator/matrix/audit", tag = "matrix", params(AuditParams),
+    security(("token" = [])), responses((status = 200, description = "`entries`", body = Object))
+)]
+async fn audit_trail(
+    State(api): Shared,
+    Params(params): Params<AuditParams>,
+) -> Answer<Json<Value>> {
+    Ok(Json(json!({ "entries": control(&api)?.audit_trail(limit(params.limit)?).await? })))
+}
+
+/// Act on rooms
+///
+/// Each room is named with the revision at which it was seen, and succeeds or fails alone.
+#[utoipa::path(
+    post, path = "/v1/agora/operator/matrix/{action}", tag = "matrix", security(("token" = [])),
+    params(("action" = String, Path, pattern = "^(retry|accept-gap|ignore-retry-after|rescan|replay)$")),
+    request_body(content = Object, example = json!({"rooms": [{"room": 7, "revision": 12}], "reason": "b.org is gone"})),
+    responses(
+        (status = 200, description = "`results`, one for each room; a refused one has an `error`", body = Object),
+        (status = 409, description = "Every room refused: the first `error`, and `results`", body = Object),
+    )
+)]
+async fn act_on_rooms(
+    State(api): Shared,
+    Segments(action): Segments<RoomAction>,
+    body: Body,
+) -> Answer<(StatusCode, Json<Value>)> {
+    let upload = api.upload(body, MAX_ORDER_BYTES).await?;
+    let order: RoomOrder = serde_path_to_error::deserialize(json::parse(&upload.bytes)?)
+        .map_err(|error| Code::InvalidQuery.because(format!("{:.300}", error.to_string())))?;
+    let results = control(&api)?.act(action, order).await?;
+    let objections: Option<Vec<_>> = results.iter().map(|one| one.objection.as_ref()).collect();
+    let (status, mut answer) = match objections.as_deref() {
+        Some([first, ..]) => (StatusCode::CONFLICT, json!(first)),
+        _ => (StatusCode::OK, json!({})),
+    };
+    answer["results"] = json!(results);
+    Ok((status, Json(answer)))
+}
