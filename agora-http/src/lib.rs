@@ -11,7 +11,7 @@ mod mirror;
 pub mod router;
 pub mod tls;
 
-pub use api::{Api, ApiParts, ClientToken, Limits, Network, Tokens};
+pub use api::{Api, ApiParts, ClientToken, Host, Lifecycle, Limits, Network, Tokens};
 pub use listener::{ConnectionLimits, Listener};
 pub use mirror::Mirror;
 
@@ -22,6 +22,8 @@ pub const MAX_BATCH_LINES: usize = 10_000;
 
 /// The header that carries an [`agora_core::KeyProof`].
 const KEY_PROOF_HEADER: &str = "agora-key-proof";
+/// The header that carries an [`agora_core::vault::Passport`], in base64url.
+const PASSPORT_HEADER: &str = "agora-passport";
 
 /// The names of a stream's events.
 mod event {

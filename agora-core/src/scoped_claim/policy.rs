@@ -38,13 +38,17 @@ impl Default for ScopedClaimPolicy {
     }
 }
 
-impl ScopedClaimPolicy {
-    /// Whether claims can be judged at `now`. A list from the future counts as stale.
-    pub fn revocations_are_fresh(&self, now: Timestamp, clock_skew: Duration) -> bool {
-        self.revocations_as_of.is_some_and(|as_of| {
-            as_of <= time::after(now, clock_skew)
-                && now < time::after(as_of, self.max_revocation_age)
-        })
+impl Policy {
+    /// Whether scoped claims are on, but must wait for a fresher list of revocations. A list from
+    /// the future counts as stale.
+    pub fn defers_claims(&self, now: Timestamp) -> bool {
+        let ScopedClaimPolicy { enabled, revocations_as_of, max_revocation_age, .. } =
+            self.scoped_claims;
+        let is_fresh = |as_of| {
+            as_of <= time::after(now, self.clock_skew)
+                && now < time::after(as_of, max_revocation_age)
+        };
+        enabled && !revocations_as_of.is_some_and(is_fresh)
     }
 }
 
@@ -93,12 +97,12 @@ impl ScopedClaim {
         } else if expires_at <= now && !is_import {
             let message = format!("the scoped claim or its certificate expired at {expires_at:.0}");
             Some(Code::ScopedClaimExpired.because(message))
-        } else if rules.revocations_are_fresh(now, policy.clock_skew) {
-            None
-        } else {
+        } else if policy.defers_claims(now) {
             let message = "this relay's list of revocations is not known to be up to date, \
                            so it cannot judge a scoped claim; try again later";
             return Err(Code::RevocationsStale.because(message).for_now());
+        } else {
+            None
         };
         Ok(ClaimNonce { key: self.nonce_key(record), expires_at, if_new })
     }

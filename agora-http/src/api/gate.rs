@@ -15,7 +15,7 @@ use tokio::sync::SemaphorePermit;
 
 use super::error::Answer;
 use super::visitor::Visitor;
-use super::{Api, PREFIX, Shared, upload};
+use super::{Api, PREFIX, Shared, upload, vault};
 
 pub(super) async fn gate(
     State(api): Shared,
@@ -76,6 +76,7 @@ fn let_in<'a>(
     if let Some(token) = &api.tokens.client
         && rights == Rights::Anonymous
         && path.starts_with(PREFIX)
+        && !vault::owns(path)
     {
         let message = format!("this relay needs a token, as a bearer or in {}", token.header);
         return Err(Code::Unauthorized.because(message).into());

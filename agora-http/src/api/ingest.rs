@@ -121,6 +121,6 @@ impl<'a> LineOutcome<'a> {
     }
 }
 
-fn stored_status(is_new: bool) -> StatusCode {
+pub(super) fn stored_status(is_new: bool) -> StatusCode {
     if is_new { StatusCode::CREATED } else { StatusCode::OK }
 }

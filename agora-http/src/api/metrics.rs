@@ -85,7 +85,7 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
 #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every value as a double")]
 fn gauges(api: &Api, snapshot: Snapshot) -> Vec<Gauge> {
     let attention = snapshot.attention().len() as u64;
-    let Snapshot { usage, backlog, activity, transport, store_fault } = snapshot;
+    let Snapshot { usage, vault, backlog, activity, transport, store_fault, .. } = snapshot;
     let waited = backlog.oldest_pending_at.map(|since| api.relay.now().duration_since(since));
     let counts = [
         ("attention", "Things that need the operator; the status names them", attention),
@@ -95,6 +95,8 @@ fn gauges(api: &Api, snapshot: Snapshot) -> Vec<Gauge> {
         ("store_record_bytes", "The size of their canonical forms", usage.held.bytes),
         ("store_disk_bytes", "The size of the database and its log", usage.disk_bytes),
         ("store_topics", "Topics that hold records", usage.topics),
+        ("vault_entries", "Vault entries, without deleted ones", vault.entries),
+        ("vault_bytes", "The size of their canonical forms", vault.bytes),
         ("subscribers", "Open streams", activity.subscribers),
         ("outbox_pending", "Records that wait to be passed on", backlog.pending),
         ("outbox_blocked", "Records that wait for the operator's retry", backlog.blocked),

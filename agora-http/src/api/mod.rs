@@ -3,6 +3,7 @@
 mod error;
 mod extract;
 mod gate;
+mod host;
 mod ingest;
 mod limits;
 mod matrix;
@@ -17,12 +18,14 @@ mod throttle;
 mod tokens;
 mod topics;
 mod upload;
+mod vault;
 mod visitor;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use agora_core::ports::RoomControl;
+use agora_core::vault::Vault;
 use agora_core::{Code, Relay};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -32,10 +35,12 @@ use tower::Layer;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::error::ApiError;
+pub use self::host::{Host, Lifecycle};
 pub use self::limits::{Limits, Network};
 use self::metrics::Meters;
 use self::throttle::Throttle;
 pub use self::tokens::{ClientToken, Tokens};
+use self::vault::Downloads;
 
 const PREFIX: &str = "/v1/agora/";
 
@@ -46,6 +51,10 @@ type Shared = State<Arc<Api>>;
 pub struct ApiParts {
     /// The relay.
     pub relay: Arc<Relay>,
+    /// Its vault.
+    pub vault: Arc<Vault>,
+    /// Its ties to a Node.
+    pub host: Host,
     /// `canonical`, `cache` or `origin`, for the status.
     pub role: &'static str,
     /// `matrix` or `local-sqlite`, for the status.
@@ -59,10 +68,15 @@ pub struct ApiParts {
 /// The relay's routes, and what they share.
 pub struct Api {
     relay: Arc<Relay>,
+    vault: Arc<Vault>,
+    host: Host,
     role: &'static str,
     backend: &'static str,
     tokens: Tokens,
     throttle: Throttle,
+    downloads: Downloads,
+    /// Apart, so that strangers cannot keep a vault's owner waiting.
+    public_downloads: Downloads,
     limits: Limits,
     meters: Meters,
     started: Instant,
@@ -72,14 +86,18 @@ pub struct Api {
 impl Api {
     /// Joins the parts.
     pub fn new(parts: ApiParts) -> Self {
-        let ApiParts { relay, role, backend, tokens, limits } = parts;
+        let ApiParts { relay, vault, host, role, backend, tokens, limits } = parts;
         let (throttle, meters) = (Throttle::new(&limits), Meters::new());
         Self {
             relay,
+            vault,
+            host,
             role,
             backend,
             tokens,
             throttle,
+            downloads: Downloads::default(),
+            public_downloads: Downloads::default(),
             limits,
             meters,
             started: Instant::now(),
@@ -115,6 +133,8 @@ fn routes() -> Routes {
         .merge(pages::routes())
         .merge(streams::routes())
         .merge(topics::routes())
+        .merge(vault::routes())
+        .merge(host::routes())
         .merge(operator::routes())
         .merge(matrix::routes())
         .merge(status::routes())

@@ -38,6 +38,14 @@ fn document() -> Value {
     document["security"] = json!([{}, { "token": [] }]);
     document["components"]["securitySchemes"]["token"] =
         json!({ "type": "http", "scheme": "bearer" });
+    for (scheme, header) in [
+        ("passport", "Agora-Passport"),
+        ("key_proof", "Agora-Key-Proof"),
+        ("lifecycle_token", "Authorization"),
+    ] {
+        document["components"]["securitySchemes"][scheme] =
+            json!({ "type": "apiKey", "in": "header", "name": header });
+    }
     document["components"]["schemas"]["Refusal"] = json!(RefusalBody::schema());
     let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for operation in paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut()) {

@@ -1,7 +1,7 @@
 //! How the relay is doing.
 
 use agora_core::policy::{Policy, Readers};
-use agora_core::ports::{Backlog, StoreError, TransportReport, Usage};
+use agora_core::ports::{Backlog, Holdings, StoreError, TransportReport, Usage};
 use agora_core::{Activity, Rights};
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -20,10 +20,12 @@ pub(super) fn routes() -> Routes {
 /// The figures behind the status and the metrics. None costs more as the store grows.
 pub(super) struct Snapshot {
     pub(super) usage: Usage,
+    pub(super) vault: Holdings,
     pub(super) backlog: Backlog,
     pub(super) activity: Activity,
     pub(super) transport: Option<TransportReport>,
     pub(super) store_fault: Option<String>,
+    pub(super) claims_wait: bool,
 }
 
 impl Snapshot {
@@ -31,6 +33,7 @@ impl Snapshot {
         let store = api.relay.store();
         Ok(Self {
             usage: store.usage().await?,
+            vault: api.vault.holdings().await?,
             backlog: store.backlog().await?,
             activity: api.relay.activity(),
             transport: match api.relay.transport() {
@@ -38,6 +41,7 @@ impl Snapshot {
                 None => None,
             },
             store_fault: store.fault(),
+            claims_wait: api.relay.policy().defers_claims(api.relay.now()),
         })
     }
 
@@ -49,6 +53,10 @@ impl Snapshot {
             self.store_fault.as_ref().map(|fault| format!("Writes are failing: {fault}.")),
             sweep_error.map(|error| format!("The last retention sweep stopped short: {error}.")),
             (blocked > 0).then(|| format!("Blocked publications wait for a retry: {blocked}.")),
+            self.claims_wait.then(|| {
+                "Scoped claims wait: update revoked, then scoped_claims.revocations_as_of."
+                    .to_owned()
+            }),
         ];
         let transport = self.transport.iter().flat_map(|report| report.attention.clone());
         own.into_iter().flatten().chain(transport).collect()
@@ -73,7 +81,7 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         let details = if view.trusted { report.details } else { json!({ "redacted": true }) };
         json!({ "name": report.name, "connected": report.connected, "details": details })
     });
-    let passport = json!({ "state": "standalone" });
+    let passport = api.host.passport(view.trusted);
     Ok(Json(json!({
         "status": if attention.is_empty() { "ok" } else { "degraded" },
         "attention": view.list(&attention),
@@ -86,6 +94,7 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "uptime_secs": api.started.elapsed().as_secs(),
         "caller": { "rights": format!("{:?}", visitor.caller.rights).to_lowercase() },
         "storage": snapshot.usage,
+        "vault": snapshot.vault,
         "activity": snapshot.activity,
         "outbox": snapshot.backlog,
         "operator_visibility": view.settings(&api, &api.relay.policy(), transport.as_ref(), &passport),
@@ -128,12 +137,14 @@ impl View {
             "authority_roots": {
                 "trusted_councils": self.list(&nym.trusted_councils),
                 "trusted_moderators": self.list(&policy.trusted_moderators),
+                "vault_issuers": self.list(&policy.vault.trusted_issuers),
                 "revoked": { "count": policy.revoked.count() },
             },
             "strict_gates": {
                 "strict_parent_refs": policy.strict_parent_refs,
                 "clock_skew_secs": policy.clock_skew.as_secs(),
                 "nym_kinds": nym.kinds,
+                "scoped_claims": policy.scoped_claims.enabled,
                 "content_schemas": policy.contracts.names().count(),
             },
             "replication": {

@@ -58,6 +58,17 @@ impl Api {
     }
 }
 
+/// Hands the body back if `check` passed, and discards it otherwise.
+pub(super) async fn or_discard<T>(check: Answer<T>, body: Body) -> Answer<(T, Body)> {
+    match check {
+        Ok(passed) => Ok((passed, body)),
+        Err(refusal) => {
+            discard(body).await;
+            Err(refusal)
+        }
+    }
+}
+
 /// Reads a refused body for a moment. Closing on a client that is still sending would reset the
 /// connection, and it would never see the refusal.
 pub(super) async fn discard(body: Body) {

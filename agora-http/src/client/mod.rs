@@ -1,9 +1,11 @@
 //! A typed client. It verifies every record that it reads, and repeats a request with the same
 //! bytes when the relay is busy or the connection breaks.
 
+mod daemon;
 mod read;
 mod stream;
 mod submit;
+mod vault;
 
 use std::time::Duration;
 
@@ -16,10 +18,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
+pub use self::daemon::Daemon;
 pub use self::read::VerifiedPage;
 pub(crate) use self::stream::RawEvent;
 pub use self::stream::{Follower, StreamEvent};
 pub use self::submit::Submitted;
+pub use self::vault::VaultClient;
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,0 +1,132 @@
+//! The vault's operations, as host capabilities that the daemon dispatches.
+
+use agora_core::vault::{ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultSubject};
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::read_body;
+use crate::api::error::Answer;
+use crate::api::upload::{self, Upload};
+use crate::api::vault::DEFAULT_LIMIT;
+use crate::api::{Api, Routes, Shared};
+
+/// For all of a request but its entry.
+const NAMES_BYTES: usize = 16 << 10;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(invoke_put))
+        .routes(routes!(invoke_list))
+        .routes(routes!(invoke_get))
+        .routes(routes!(invoke_delete))
+}
+
+#[derive(Deserialize, ToSchema)]
+struct PutRequest {
+    #[serde(rename = "vault/subject")]
+    #[schema(value_type = String)]
+    subject: VaultSubject,
+    #[schema(value_type = Object)]
+    entry: Value,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct ListRequest {
+    #[serde(rename = "vault/subject")]
+    #[schema(value_type = String)]
+    subject: VaultSubject,
+    since: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct ArtifactRequest {
+    #[serde(rename = "vault/subject")]
+    #[schema(value_type = String)]
+    subject: VaultSubject,
+    #[serde(rename = "artifact/id")]
+    #[schema(value_type = String)]
+    artifact: ArtifactId,
+}
+
+/// Store a vault entry for the daemon
+#[utoipa::path(
+    post, path = "/v1/middleware/agora.vault.put", tag = "node", request_body = PutRequest,
+    security(("lifecycle_token" = [])),
+    responses(
+        (status = 201, description = "It is on disk", body = Object),
+        (status = 200, description = "The same entry was there already", body = Object),
+    )
+)]
+async fn invoke_put(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
+    let upload = daemons_upload(&api, &headers, body, MAX_ENTRY_BYTES + NAMES_BYTES).await?;
+    let read = |text: &[u8]| {
+        let PutRequest { subject, entry } = read_body(text)?;
+        Ok((subject, Entry::from_value(entry)?))
+    };
+    let (subject, entry) = api.read_entry(&upload.bytes, read).await?;
+    api.deposit(&subject, entry).await
+}
+
+/// List a subject's entries for the daemon
+#[utoipa::path(
+    post, path = "/v1/middleware/agora.vault.list", tag = "node", request_body = ListRequest,
+    security(("lifecycle_token" = [])),
+    responses((status = 200, description = "A page", body = Object))
+)]
+async fn invoke_list(
+    State(api): Shared,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<Json<ArtifactList>> {
+    let ListRequest { subject, since, limit } = daemons_request(&api, &headers, body).await?;
+    Ok(Json(api.vault.list(&subject, since.as_deref(), limit.unwrap_or(DEFAULT_LIMIT)).await?))
+}
+
+/// Fetch a vault entry for the daemon
+#[utoipa::path(
+    post, path = "/v1/middleware/agora.vault.get", tag = "node", request_body = ArtifactRequest,
+    security(("lifecycle_token" = [])),
+    responses((status = 200, description = "The entry", body = Object))
+)]
+async fn invoke_get(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
+    let ArtifactRequest { subject, artifact } = daemons_request(&api, &headers, body).await?;
+    api.downloads.answer(api.vault.get(&subject, &artifact).await?)
+}
+
+/// Delete a vault entry for the daemon
+#[utoipa::path(
+    post, path = "/v1/middleware/agora.vault.delete", tag = "node", request_body = ArtifactRequest,
+    security(("lifecycle_token" = [])),
+    responses((status = 200, description = "No read returns it any more", body = Object))
+)]
+async fn invoke_delete(State(api): Shared, headers: HeaderMap, body: Body) -> Answer<Json<Value>> {
+    let ArtifactRequest { subject, artifact } = daemons_request(&api, &headers, body).await?;
+    api.vault.delete(&subject, &artifact).await?;
+    Ok(Json(json!({ "deleted": true })))
+}
+
+async fn daemons_upload<'a>(
+    api: &'a Api,
+    headers: &HeaderMap,
+    body: Body,
+    limit: usize,
+) -> Answer<Upload<'a>> {
+    let (_, body) = upload::or_discard(api.host.check_daemon(headers), body).await?;
+    api.upload(body, limit).await
+}
+
+async fn daemons_request<T: DeserializeOwned>(
+    api: &Api,
+    headers: &HeaderMap,
+    body: Body,
+) -> Answer<T> {
+    Ok(read_body(&daemons_upload(api, headers, body, NAMES_BYTES).await?.bytes)?)
+}

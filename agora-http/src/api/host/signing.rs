@@ -1,0 +1,69 @@
+//! Signing for callers who hold no key.
+
+use agora_core::{Code, Draft, MAX_RECORD_TEXT_BYTES, Rights, json};
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use serde_json::Value;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use crate::api::error::Answer;
+use crate::api::openapi::RecordBody;
+use crate::api::visitor::Visitor;
+use crate::api::{Routes, Shared, json_text, upload};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(sign))
+}
+
+#[derive(ToSchema)]
+struct SignRequest {
+    /// A record. Its id and signature may be missing or placeholders.
+    #[schema(value_type = Object)]
+    record: Draft,
+    /// Passed on to the daemon, for a key that is locked.
+    unlock_token: Option<String>,
+}
+
+impl SignRequest {
+    /// By hand, because serde would give one member name in the record a meaning of its own.
+    fn parse(text: &[u8]) -> Answer<Self> {
+        let invalid = |problem| Code::InvalidEnvelope.because(problem);
+        let mut request = json::parse(text)?;
+        let record = request.get_mut("record").map(Value::take);
+        let record = record.ok_or_else(|| invalid(r#"the body must be {"record":…}"#))?;
+        let unlock_token = match &request["unlock_token"] {
+            Value::Null => None,
+            Value::String(token) => Some(token.clone()),
+            _ => return Err(invalid("unlock_token must be a string").into()),
+        };
+        Ok(Self { record: Draft::from_value(record)?, unlock_token })
+    }
+}
+
+/// Have a record signed
+///
+/// The Node's daemon signs, or the operator's `signing_key_file`. Nothing is signed that the relay
+/// would refuse, and nothing is stored.
+#[utoipa::path(
+    post, path = "/v1/agora/records.sign", tag = "records", request_body = SignRequest,
+    security(("token" = [])),
+    responses((status = 200, description = "The finished record", body = RecordBody))
+)]
+async fn sign(State(api): Shared, Extension(visitor): Extension<Visitor>, body: Body) -> Answer {
+    let signer = match api.host.signer.as_deref() {
+        _ if visitor.caller.rights == Rights::Anonymous => {
+            Err(Code::Unauthorized.because("signing needs the client token or the operator token"))
+        }
+        Some(signer) => Ok(signer),
+        None => Err(Code::NotFound
+            .because("this relay signs for nobody: it has no daemon and no signing_key_file")),
+    };
+    let (signer, body) = upload::or_discard(signer.map_err(Into::into), body).await?;
+    let upload = api.upload(body, MAX_RECORD_TEXT_BYTES).await?;
+    api.throttle.records.charge(visitor, 1)?;
+    let SignRequest { record, unlock_token } = SignRequest::parse(&upload.bytes)?;
+    let record = api.relay.sign(record, signer, unlock_token.as_deref(), visitor.caller).await?;
+    Ok(json_text(record.canonical().to_owned()))
+}
