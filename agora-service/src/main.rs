@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::commands::{admin, backup, export, import, key, lists, publish, read, sign, tail};
+use self::commands::{admin, backup, export, import, key, lists, publish, read, sign, tail, vault};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -47,6 +47,8 @@ enum Command {
     Import(import::Import),
     Export(export::Export),
     Moderate(publish::Moderate),
+    #[command(subcommand)]
+    Vault(vault::VaultCommand),
     #[command(subcommand)]
     Admin(admin::AdminCommand),
     #[command(subcommand)]
@@ -82,6 +84,7 @@ impl Command {
             Self::Import(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Moderate(command) => command.run().await,
+            Self::Vault(command) => command.run().await,
             Self::Admin(command) => command.run().await,
             Self::Config(command) => command.run(),
             Self::Matrix(command) => command.run().await,

@@ -46,7 +46,7 @@ impl Backup {
     }
 }
 
-/// Verify every record and index in a data directory, changing nothing
+/// Verify every record, index and vault entry in a data directory, changing nothing
 #[derive(Debug, clap::Args)]
 pub(crate) struct Check {
     /// A relay's data directory, or a backup
@@ -67,8 +67,8 @@ impl Check {
                 .iter()
                 .try_for_each(|problem| output::line(output::printable(problem)))?;
             output::line(format_args!(
-                "{} records checked, {} problems",
-                audit.records, audit.problem_count
+                "{} records and {} vault entries checked, {} problems",
+                audit.records, audit.vault_entries, audit.problem_count
             ))?;
         }
         ensure!(audit.problem_count == 0, "the store is damaged; restore a backup");

@@ -8,6 +8,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::display::Format;
+use super::nym::Certify;
 use crate::{files, output};
 
 /// Make and use signing keys
@@ -46,6 +47,7 @@ pub(crate) enum KeyCommand {
         #[arg(long, default_value = "30d", value_name = "TIME", value_parser = humantime::parse_duration)]
         valid_for: Duration,
     },
+    Certify(Certify),
 }
 
 impl KeyCommand {
@@ -57,6 +59,7 @@ impl KeyCommand {
                 show(key.public(), format)
             }
             Self::Show { file, format } => show(files::read_key(&file)?.public(), format),
+            Self::Certify(command) => command.run(),
             Self::Delegate { key, proxy, topic, all_topics, valid_for } => {
                 let expires_at = SystemClock.now().checked_add(valid_for).context("--valid-for")?;
                 let topics = (!all_topics).then_some(&topic[..]);

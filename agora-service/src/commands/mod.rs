@@ -9,9 +9,11 @@ pub(crate) mod export;
 pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod lists;
+mod nym;
 pub(crate) mod publish;
 pub(crate) mod read;
 pub(crate) mod sign;
 pub(crate) mod tail;
+pub(crate) mod vault;
 
 pub(crate) use self::connection::Connection;

@@ -1,15 +1,19 @@
 //! `agora sign` and `agora verify`, which need no relay.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use agora_core::{
-    Author, Clock, Delegation, Draft, Refusal, SecretKey, SystemClock, VerifiedRecord,
+    Author, Clock, Delegation, Draft, NymCertificate, Refusal, SecretKey, SystemClock,
+    VerifiedRecord,
 };
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::display::Format;
 use super::documents::Documents;
+use super::nym::read_certificate;
 use crate::{files, output};
 
 /// Who signs.
@@ -21,11 +25,19 @@ pub(super) struct SignerFiles {
     /// Sign for somebody else, under a delegation from `agora key delegate`
     #[arg(long, value_name = "FILE")]
     delegation: Option<PathBuf>,
+    /// Sign as a pseudonym, with its certificate from `agora key certify`
+    #[arg(long, value_name = "FILE", conflicts_with = "delegation")]
+    certificate: Option<PathBuf>,
+    /// Add a scoped claim that relays take for this long
+    #[arg(long, value_name = "TIME", requires = "certificate", value_parser = humantime::parse_duration)]
+    claim_for: Option<Duration>,
 }
 
 pub(super) struct Signer {
     key: SecretKey,
     delegation: Option<Delegation>,
+    certificate: Option<NymCertificate>,
+    claim_for: Option<Duration>,
 }
 
 impl SignerFiles {
@@ -35,18 +47,32 @@ impl SignerFiles {
             delegation.with_context(|| format!("cannot use {}", path.display()))
         };
         let delegation = self.delegation.as_deref().map(read_delegation).transpose()?;
-        Ok(Signer { key: files::read_key(&self.key)?, delegation })
+        let certificate = self.certificate.as_deref().map(read_certificate).transpose()?;
+        Ok(Signer {
+            key: files::read_key(&self.key)?,
+            delegation,
+            certificate,
+            claim_for: self.claim_for,
+        })
     }
 }
 
 impl Signer {
     pub(super) fn sign(&self, draft: Draft) -> Result<VerifiedRecord, Refusal> {
-        draft.delegated(self.delegation.clone()).sign(&self.key, SystemClock.now())
+        let (key, now) = (&self.key, SystemClock.now());
+        match (&self.certificate, self.claim_for) {
+            (None, _) => draft.delegated(self.delegation.clone()).sign(key, now),
+            (Some(certificate), None) => draft.by_nym(certificate).sign(key, now),
+            (Some(certificate), Some(lifetime)) => {
+                let expires_at = now.checked_add(lifetime).unwrap_or(Timestamp::MAX);
+                draft.by_nym(certificate).sign_with_claim(key, now, expires_at)
+            }
+        }
     }
 
     pub(super) fn author(&self) -> Author {
         let key = self.delegation.as_ref().map_or(self.key.public(), Delegation::principal);
-        Author::participant(key)
+        self.certificate.as_ref().map_or(Author::participant(key), |one| one.nym().clone())
     }
 }
 

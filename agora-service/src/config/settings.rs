@@ -28,6 +28,7 @@ pub(crate) struct Settings {
     pub(crate) tls_key_file: Option<PathBuf>,
     pub(crate) trusted_proxies: Vec<Network>,
     pub(crate) canonical_topics: Vec<Topic>,
+    pub(crate) signing_key_file: Option<PathBuf>,
 
     pub(crate) relay_domain: Option<OwnedServerName>,
     pub(crate) peer_relay_domains: Vec<OwnedServerName>,
@@ -115,6 +116,7 @@ impl Default for Settings {
             matrix_carrier_write_version: CarrierVersion::V2,
             matrix_history_max_retry_after_ms: 300_000,
             matrix_cache_max_topics: 1000,
+            signing_key_file: None,
             upstream_url: None,
             upstream_token_file: None,
             upstream_ca_file: None,

@@ -10,7 +10,7 @@ use anyhow::Context;
 use crate::config::Settings;
 use crate::files;
 
-const TOKEN_FILE: &str = "ORBIPLEX_AGORA_CLIENT_AUTHTOK_FILE";
+pub(super) const TOKEN_FILE: &str = "ORBIPLEX_AGORA_CLIENT_AUTHTOK_FILE";
 const TOKEN_HEADER: &str = "ORBIPLEX_AGORA_CLIENT_AUTH_HEADER";
 
 pub(super) fn certificate(settings: &Settings) -> anyhow::Result<Option<ServerCertificate>> {

@@ -1,16 +1,19 @@
 //! `agora serve`: where the adapters meet.
 
 mod access;
+mod host;
 mod reload;
 mod replication;
 
 use std::sync::Arc;
 
+use agora_core::vault::Vault;
 use agora_core::{Identity, Relay, RelayParts, SystemClock};
 use agora_http::{Api, ApiParts, Limits, Listener, Tokens};
-use agora_store::{DataDir, SqliteStore};
+use agora_store::{DataDir, SqliteStore, SqliteVault};
 use anyhow::Context;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use self::reload::Reloader;
 use self::replication::Replication;
@@ -34,6 +37,7 @@ pub(crate) fn rehearse(settings: &Settings) -> anyhow::Result<()> {
     settings.policy()?;
     access::certificate(settings)?;
     access::client_token()?;
+    host::configure(settings, &CancellationToken::new())?;
     Replication::configure(settings).map(drop)
 }
 
@@ -44,6 +48,7 @@ impl Serve {
         let policy = settings.policy()?;
         let certificate = access::certificate(&settings)?.map(Arc::new);
         let client_token = access::client_token()?;
+        let host = host::configure(&settings, &shutdown)?;
         let replication = Replication::configure(&settings)?;
         let mut reloader = Reloader::new(self.sources, &settings, certificate.clone())?;
 
@@ -73,8 +78,13 @@ impl Serve {
             transport: replication.transport(),
         })
         .await?;
+        let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
+        let vault = Arc::new(Vault::new(relay.clone(), vault_store.clone()));
+        let daemon = host.daemon.clone();
         let api = Api::new(ApiParts {
             relay: relay.clone(),
+            vault: vault.clone(),
+            host,
             role: settings.role.name(),
             backend: settings.backend.name(),
             tokens: Tokens::new(&secrets::operator_token(data_dir.path())?, client_token),
@@ -89,6 +99,9 @@ impl Serve {
 
         let mut background = JoinSet::new();
         replication.start(&relay, &mut background);
+        if let Some(daemon) = daemon {
+            background.spawn(async move { daemon.keep_up(&SystemClock).await });
+        }
         tracing::info!(
             url = %format_args!("{scheme}://{}", listener.local_addr()?),
             relay_id = relay.id(),
@@ -97,7 +110,8 @@ impl Serve {
             "the relay is ready"
         );
         let upkeep = async {
-            let work = async { tokio::join!(relay.keep_up(), reloader.run(&relay)) };
+            let work =
+                async { tokio::join!(relay.keep_up(), vault.keep_up(), reloader.run(&relay)) };
             shutdown.run_until_cancelled(work).await;
             // An open stream would hold the listener's drain to its end.
             relay.end_subscriptions();
@@ -106,7 +120,7 @@ impl Serve {
         upkeep.await;
         serving.await?;
         background.shutdown().await;
-        store.close().await;
+        tokio::join!(store.close(), vault_store.close());
         if let Some(router) = router {
             router.await?;
         }
