@@ -54,11 +54,10 @@ pub struct ServerCertificate(ArcSwap<ServerConfig>);
 impl ServerCertificate {
     /// Reads a PEM chain and its PEM key.
     pub fn load(chain: &Path, key: &Path) -> Result<Self, TlsError> {
-        let private = PrivateKeyDer::from_pem_file(key).map_err(|cause| TlsError::Unreadable {
-            what: "a private key",
-            path: key.to_owned(),
-            cause,
-        })?;
+        let private =
+            read_pem(key).and_then(|pem| PrivateKeyDer::from_pem_slice(pem.as_bytes())).map_err(
+                |cause| TlsError::Unreadable { what: "a private key", path: key.to_owned(), cause },
+            )?;
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
@@ -81,9 +80,17 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
+/// Without its BOM and indentation, behind which the PEM reader would overlook a section.
+fn read_pem(path: &Path) -> Result<String, pem::Error> {
+    let text = std::fs::read_to_string(path).map_err(pem::Error::Io)?;
+    Ok(text.replace('\u{feff}', "").lines().flat_map(|line| [line.trim(), "\n"]).collect())
+}
+
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+    read_pem(path)
+        .and_then(|pem| {
+            CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()
+        })
         .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
         .map_err(|cause| TlsError::Unreadable {
             what: "certificates",

@@ -1,3 +1,8 @@
 //! The `agora` binary, run as its users run it.
 
+mod commands;
+mod configuration;
+mod durability;
+mod fixture;
+mod https;
 mod router;

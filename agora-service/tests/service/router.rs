@@ -1,60 +1,15 @@
 //! The Router's and the Registry's commands, as a user runs them.
 
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::process::{Child, Command, Output, Stdio};
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_mins(1);
-
-/// A working directory, whose name needs quoting, in which shell commands find `agora`.
-struct Desk(TempDir);
+use crate::fixture::{Desk, PATIENCE, Process, http, unused_port};
 
 impl Desk {
-    fn new() -> Self {
-        Self(TempDir::with_prefix("it's a desk ").unwrap())
-    }
-
-    fn shell(&self, script: &str) -> Command {
-        let folder = Path::new(env!("CARGO_BIN_EXE_agora")).parent().unwrap();
-        let mut command = Command::new("/bin/sh");
-        command.args(["-ec", script]).current_dir(&self.0).stdin(Stdio::null());
-        command.env_clear().env("PATH", folder);
-        command
-    }
-
-    /// Runs `agora` with the settings that `agora router dev` wrote, if it has.
-    fn agora(&self, arguments: &str) -> Command {
-        let settings = "if [ -f router-dev/env ]; then . router-dev/env; fi";
-        self.shell(&format!("{settings}; exec agora {arguments}"))
-    }
-
-    fn succeed(&self, arguments: &str) -> Value {
-        let Output { status, stdout, stderr } = self.agora(arguments).output().unwrap();
-        assert!(status.success(), "{arguments}: {}", String::from_utf8_lossy(&stderr));
-        serde_json::from_slice(&stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn fail(&self, arguments: &str, cause: &str) {
-        let Output { status, stderr, .. } = self.agora(arguments).output().unwrap();
-        let stderr = String::from_utf8_lossy(&stderr);
-        assert!(!status.success() && stderr.contains(cause), "{arguments}: {stderr}");
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
-    }
-
     /// Starts `agora router dev` with alice and bob registered, and gives the ports it took.
     fn dev(&self, [port, registry_port]: [u16; 2]) -> (Process, [u16; 2]) {
         let dev = Process::start(
@@ -67,66 +22,6 @@ impl Desk {
         self.succeed("registry register bob");
         (dev, ports.try_into().unwrap())
     }
-}
-
-struct Lines(mpsc::Receiver<String>);
-
-impl Lines {
-    fn of(pipe: impl Read + Send + 'static) -> Self {
-        let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || {
-            BufReader::new(pipe).lines().try_for_each(|line| sender.send(line.unwrap()))
-        });
-        Self(receiver)
-    }
-
-    fn next(&self) -> String {
-        self.0.recv_timeout(PATIENCE).unwrap()
-    }
-
-    fn wait_for(&self, text: &str) {
-        while !self.next().contains(text) {}
-    }
-}
-
-/// A child that is killed when dropped.
-struct Process {
-    child: Child,
-    stdout: Lines,
-    stderr: Lines,
-}
-
-impl Process {
-    fn start(mut command: Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        Self { child, stdout: Lines::of(stdout), stderr: Lines::of(stderr) }
-    }
-
-    fn stop(mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-        assert!(self.child.wait().unwrap().success());
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
-
-fn unused_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
-/// The status and the body, joined by a space.
-fn http(port: u16, method_and_target: &str) -> io::Result<String> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    write!(stream, "{method_and_target} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")?;
-    let response = io::read_to_string(stream)?;
-    let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(format!("{} {body}", &head[9..12]))
 }
 
 fn wait_until_healthy(port: u16) {

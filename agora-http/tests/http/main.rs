@@ -1,0 +1,12 @@
+//! The relay's routes, over real sockets and a real database, with a clock that the tests move.
+
+mod client;
+mod fixture;
+mod flags;
+mod ingest;
+mod limits;
+mod mirror;
+mod pages;
+mod retention;
+mod status;
+mod streams;

@@ -1,0 +1,179 @@
+//! The client commands.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Desk, Process};
+
+const LOCAL: &str = "--backend local-sqlite";
+
+fn bodies(lines: &str) -> Vec<String> {
+    let body = |line| serde_json::from_str::<Value>(line).unwrap()["content"]["body"].to_string();
+    lines.lines().map(body).map(|quoted| quoted.trim_matches('"').to_owned()).collect()
+}
+
+fn draft(text: &str) -> Value {
+    json!({
+        "topic/key": "café", "record/kind": "comment", "content/schema": "plain-comment.v1",
+        "content": { "body": text }, "authored/at": "2026-01-01T00:00:00Z",
+    })
+}
+
+#[test]
+fn the_readmes_first_steps_work() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, LOCAL);
+    let readme = include_str!("../../../README.md");
+    let steps: Vec<_> =
+        readme.lines().filter_map(|line| line.strip_prefix("agora ")).take(3).collect();
+    let [author, id, page] = [0, 1, 2].map(|step| desk.text(steps[step]));
+    assert!(page.contains(&author) && page.contains(&id), "{page}");
+    relay.stop();
+}
+
+#[test]
+fn a_key_is_private_and_never_overwritten() {
+    let desk = Desk::new();
+    let participant = desk.text("key new --out a.pem");
+    assert_eq!(fs::metadata(desk.path("a.pem")).unwrap().permissions().mode() & 0o777, 0o600);
+    desk.fail("key new --out a.pem", "exists already");
+    let pem = fs::read_to_string(desk.path("a.pem")).unwrap();
+    desk.write("b.pem", format!("\u{feff}\r\n  {}", pem.replace('\n', "\r\n  ")));
+    assert_eq!(desk.text("key show b.pem"), participant);
+}
+
+#[test]
+fn every_spelling_of_a_draft_gives_the_same_record() {
+    let desk = Desk::new();
+    desk.text("key new --out a.pem");
+    desk.write("clean.json", draft("żółw").to_string());
+    let record = desk.text("sign --key a.pem clean.json");
+    let indented = format!("{:#}", draft("z\u{307}o\u{301}łw")).replace('\n', "\r\n");
+    desk.write("saved.json", format!("\u{feff}\r\n{indented}\r\n"));
+    assert_eq!(desk.text("sign --key a.pem saved.json"), record);
+
+    desk.write("records.jsonl", format!("{record}\n\n{}\n", record.replace("żółw", "edited")));
+    desk.fail("verify records.jsonl", "line 3: record/id does not match");
+    desk.write("utf16.json", [&[0xff, 0xfe][..], &[b'{', 0, b'}', 0]].concat());
+    desk.fail("verify utf16.json", "not UTF-8");
+}
+
+#[test]
+fn a_proxy_publishes_within_its_delegation() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    let [author, proxy] = ["a", "b"].map(|name| desk.text(&format!("key new --out {name}.pem")));
+    desk.write(
+        "d.json",
+        desk.text(&format!("key delegate --key a.pem --proxy {proxy} --topic news")),
+    );
+    desk.text("publish news --key b.pem --delegation d.json --text hello");
+    assert_eq!(desk.succeed("query news --json")["author/participant-id"], author);
+    desk.fail("publish other --key b.pem --delegation d.json --text hello", "delegation_invalid");
+}
+
+#[test]
+fn queries_filter_and_work_for_keys_that_urls_rewrite() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    let [_, other] = ["a", "b"].map(|name| desk.text(&format!("key new --out {name}.pem")));
+    desk.text("publish .. --key a.pem --text one --about thing ..");
+    desk.text("publish .. --key b.pem --text two");
+    desk.text("publish 'a/../b?c' --key a.pem --text three --about thing ..");
+    let query = |arguments: &str| bodies(&desk.text(&format!("query {arguments} --json")));
+    assert_eq!(query(".."), ["one", "two"]);
+    assert_eq!(query(".. --last 1"), ["two"]);
+    assert_eq!(query(".. --limit 1"), ["one"]);
+    assert_eq!(query(&format!(".. --author {other}")), ["two"]);
+    assert_eq!(query("--about thing .."), ["one", "three"]);
+    assert_eq!(query("--mine a.pem"), ["one", "three"]);
+    desk.fail(&format!("query --author {other}"), "Agora-Key-Proof");
+    assert_eq!(
+        desk.text("topics").split_whitespace().collect::<Vec<_>>(),
+        ["2", "..", "1", "a/../b?c"]
+    );
+    assert_eq!(desk.succeed("retention .. --json")["max_count"], Value::Null);
+}
+
+#[test]
+fn a_records_text_cannot_command_the_terminal() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    let id = desk.text("publish t --key a.pem --text 'a\u{1b}[2Jb\u{9b}c'");
+    assert!(desk.text(&format!("get {id}")).ends_with(r"    a\u001b[2Jb\u009bc"));
+    assert!(desk.text(&format!("get {id} --json")).contains(r"a\u001b[2Jb\u009bc"));
+}
+
+#[test]
+fn import_names_bad_lines_and_export_gives_the_rest_back() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    desk.write("drafts.json", json!(["1", "2", "3"].map(draft)).to_string());
+    let signed = desk.text("sign --key a.pem drafts.json");
+    let [first, second, third] = [0, 1, 2].map(|index| signed.lines().nth(index).unwrap());
+    desk.write("in.jsonl", format!("\u{feff}{first}\r\n\r\n{}\r\n{third}", &second[..200]));
+    desk.fail("import in.jsonl", "line 3: bad JSON");
+    assert_eq!(bodies(&desk.text("export")), ["1", "3"]);
+    desk.write("all.json", format!("[\n{}\n]", signed.replace('\n', ",\n")));
+    assert_eq!(
+        desk.succeed("import all.json --json"),
+        json!({ "new": 1, "duplicate": 2, "refused": 0 })
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let desk = Desk::new();
+    let output = desk.agora("completions bash").stdout(writer).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn tail_misses_nothing_while_it_is_away() {
+    let desk = Desk::new();
+    let (relay, url) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    let cursor = desk.text("query t --print-cursor 2>&1");
+    let tail = Process::start(desk.agora(&format!("tail t --json --since {cursor}")));
+    desk.text("publish t --key a.pem --text before");
+    assert_eq!(bodies(&tail.stdout.next()), ["before"]);
+    relay.stop();
+    tail.stderr.wait_for("trying again");
+
+    let (elsewhere, _) = desk.serve(0, LOCAL);
+    desk.text("publish t --key a.pem --text meanwhile");
+    elsewhere.stop();
+    let (_relay, _) = desk.serve(url.port().unwrap(), LOCAL);
+    desk.text("publish t --key a.pem --text after");
+    assert_eq!(
+        bodies(&[tail.stdout.next(), tail.stdout.next()].join("\n")),
+        ["meanwhile", "after"]
+    );
+}
+
+#[test]
+fn the_operator_and_a_moderator_hide_and_erase() {
+    let desk = Desk::new();
+    let moderator = desk.text("key new --out a.pem");
+    desk.write("agora.toml", format!("trusted_moderators = ['{moderator}']"));
+    let (_relay, _) = desk.serve(0, &format!("{LOCAL} --config agora.toml"));
+    let id = desk.text("publish t --key a.pem --text spam");
+    let is_shown = || desk.text("query t --kind comment").contains(&id);
+    let admin =
+        |action: &str| desk.text(&format!("admin {action} --token-file agora-data/operator.token"));
+
+    desk.text(&format!("moderate hide {id} --key a.pem"));
+    assert!(!is_shown());
+    admin(&format!("unhide {id}"));
+    assert!(is_shown());
+    desk.fail(&format!("admin hide {id}"), "--token-file");
+    admin(&format!("erase {id} --yes"));
+    desk.fail(&format!("get {id}"), "record_gone");
+    assert!(admin("status").contains("1 records, 1 topics"));
+}

@@ -1,0 +1,87 @@
+//! What survives a crash, and what a backup brings back.
+
+use std::collections::HashSet;
+use std::fs;
+
+use agora_core::{Clock, Draft, SecretKey, SystemClock};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::fixture::Desk;
+
+const LOCAL: &str = "--backend local-sqlite";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn kill_9_under_64_writers_loses_nothing_acknowledged() {
+    let (desk, mut acknowledged) = (Desk::new(), HashSet::new());
+    for round in 1..=3 {
+        let (relay, url) = desk.serve(0, LOCAL);
+        let trust = agora_http::tls::trusting(None).unwrap();
+        let http =
+            reqwest::Client::builder().tls_backend_preconfigured(trust).no_proxy().build().unwrap();
+        let (sender, mut answers) = mpsc::unbounded_channel();
+        for _ in 0..64 {
+            let (http, sender, key) = (http.clone(), sender.clone(), SecretKey::generate());
+            let url = url.join("v1/agora/topics/t/records").unwrap();
+            tokio::spawn(async move {
+                for number in 0_u32.. {
+                    let draft = Draft::comment(&"t".parse().unwrap(), &number.to_string());
+                    let record = draft.sign(&key, SystemClock.now()).unwrap();
+                    let request = http.post(url.clone()).body(record.canonical().to_owned());
+                    let Ok(answer) = request.send().await else { return };
+                    sender.send((answer.status(), record.id().to_string())).unwrap();
+                }
+            });
+        }
+        drop(sender);
+        let mut relay = Some(relay);
+        while let Some((status, id)) = answers.recv().await {
+            assert_eq!(status, 201);
+            acknowledged.insert(id);
+            if acknowledged.len() >= round * 200 {
+                drop(relay.take());
+            }
+        }
+        assert!(relay.is_none(), "the writers stopped before the kill");
+    }
+    let (_relay, _) = desk.serve(0, LOCAL);
+    let id = |line| {
+        serde_json::from_str::<Value>(line).unwrap()["record/id"].as_str().unwrap().to_owned()
+    };
+    let kept: HashSet<_> = desk.text("export").lines().map(id).collect();
+    assert_eq!(acknowledged.difference(&kept).count(), 0);
+    assert_eq!(desk.succeed("check --json")["records"], kept.len());
+}
+
+#[test]
+fn a_second_relay_on_the_same_directory_is_refused() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    desk.fail(&format!("serve {LOCAL} --listen 127.0.0.1:0"), "another process is using");
+}
+
+#[test]
+fn a_backup_restores_records_and_identity_but_not_cursors() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    desk.text("publish t --key a.pem --text kept");
+    let (records, cursor) =
+        (desk.text("export"), desk.text("query t --print-cursor 2>&1 >/dev/null"));
+    let status = "admin status --json --token-file token";
+    fs::copy(desk.path("agora-data/operator.token"), desk.path("token")).unwrap();
+    let key = desk.succeed(status)["relay_key"].clone();
+    desk.text("backup --out backups/first");
+    desk.fail("backup --out backups/first", "not an empty directory");
+    desk.fail("backup --data-dir typo --out backups/second", "is that a relay's data directory");
+    assert_eq!(fs::read_dir(desk.path("backups")).unwrap().count(), 1);
+    relay.stop();
+
+    fs::remove_dir_all(desk.path("agora-data")).unwrap();
+    assert!(desk.text("check --data-dir backups/first").contains("0 problems"));
+    fs::rename(desk.path("backups/first"), desk.path("agora-data")).unwrap();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    assert_eq!(desk.text("export"), records);
+    assert_eq!(desk.succeed(status)["relay_key"], key);
+    desk.fail(&format!("query t --since {cursor}"), "invalid_cursor");
+}
