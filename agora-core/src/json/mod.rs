@@ -5,6 +5,8 @@
 
 mod canonical;
 mod parse;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -7,6 +7,8 @@ mod marker;
 mod namespace;
 mod retention;
 mod revocation;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -5,6 +5,8 @@ mod delegation;
 mod draft;
 mod nym;
 mod stamps;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use std::ops::Range;

@@ -1,5 +1,6 @@
 //! A relay in this process, and records for it.
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -34,7 +35,7 @@ pub(crate) fn topic(key: &str) -> Topic {
     key.parse().unwrap()
 }
 
-pub(crate) fn comment(key: &str, text: impl ToString) -> Draft {
+pub(crate) fn comment(key: &str, text: impl Display) -> Draft {
     Draft::comment(&topic(key), &text.to_string())
 }
 

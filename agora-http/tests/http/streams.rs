@@ -26,17 +26,13 @@ impl Events {
     /// The next event that is no comment, or `None` at the end of the stream.
     async fn next(&mut self) -> Option<String> {
         loop {
-            match self.unread.split_once("\n\n") {
-                Some((event, rest)) => {
-                    let event = event.to_owned();
-                    self.unread = rest.to_owned();
-                    if !event.starts_with(':') {
-                        return Some(event);
-                    }
-                }
-                None => {
-                    self.unread += str::from_utf8(&self.response.chunk().await.unwrap()?).unwrap()
-                }
+            let Some(end) = self.unread.find("\n\n") else {
+                self.unread += str::from_utf8(&self.response.chunk().await.unwrap()?).unwrap();
+                continue;
+            };
+            let event: String = self.unread.drain(..end + 2).collect();
+            if !event.starts_with(':') {
+                return Some(event);
             }
         }
     }

@@ -1,4 +1,5 @@
 //! The stores, on real SQLite files.
 
 mod claims;
+mod opening;
 mod vault;

@@ -1,0 +1,144 @@
+//! Files that are refused, and damage that an audit finds.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use agora_core::policy::Policy;
+use agora_core::ports::Store;
+use agora_core::{Clock, Draft, Identity, Origin, Relay, RelayParts, SecretKey, SystemClock};
+use agora_store::{DataDir, OpenError, SqliteStore, audit};
+use serde_json::json;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use tempfile::TempDir;
+
+async fn open(folder: &Path) -> Result<SqliteStore, OpenError> {
+    SqliteStore::open(&DataDir::lock(folder)?).await
+}
+
+/// Stores a comment about a subject, and says whether that worked.
+async fn add(store: &Arc<SqliteStore>, text: &str) -> bool {
+    let (key, topic) = (SecretKey::generate(), "t".parse().unwrap());
+    let about = json!([{ "resource/kind": "thing", "resource/id": "x" }]);
+    let record =
+        Draft::comment(&topic, text).with("record/about", about).sign(&key, SystemClock.now());
+    let parts = RelayParts {
+        identity: Identity { relay_id: "test".into(), key, keeps_local_topics: false },
+        policy: Policy::default(),
+        store: store.clone(),
+        clock: Arc::new(SystemClock),
+        transport: None,
+    };
+    let (relay, origin) =
+        (Relay::start(parts).await.unwrap(), Origin::Replica { topic, hops: None });
+    relay.ingest(record.unwrap().canonical().as_bytes(), &origin).await.is_ok()
+}
+
+async fn filled() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(open(folder.path()).await.unwrap());
+    assert!(add(&store, "hello").await);
+    store.close().await;
+    folder
+}
+
+async fn connect(folder: &Path) -> SqliteConnection {
+    SqliteConnectOptions::new().filename(folder.join("agora.sqlite")).connect().await.unwrap()
+}
+
+async fn tamper(folder: &Path, statement: &'static str) {
+    let mut connection = connect(folder).await;
+    sqlx::raw_sql(statement).execute(&mut connection).await.unwrap();
+    connection.close().await.unwrap();
+}
+
+async fn refusal_that_changes_nothing(folder: &Path) -> OpenError {
+    let before = fs::read(folder.join("agora.sqlite")).unwrap();
+    let error = open(folder).await.err().unwrap();
+    assert_eq!(fs::read(folder.join("agora.sqlite")).unwrap(), before);
+    error
+}
+
+#[tokio::test]
+async fn the_file_is_a_wal_database_that_can_shrink_on_a_sqlite_without_the_wal_race() {
+    let folder = filled().await;
+    let (journal, vacuum, version): (String, i64, String) = sqlx::query_as(
+        "SELECT journal_mode, auto_vacuum, sqlite_version() FROM pragma_journal_mode, pragma_auto_vacuum",
+    )
+    .fetch_one(&mut connect(folder.path()).await)
+    .await
+    .unwrap();
+    assert_eq!((journal.as_str(), vacuum), ("wal", 2));
+    let version: Vec<u32> = version.split('.').map(|part| part.parse().unwrap()).collect();
+    assert!(version >= vec![3, 51, 3], "{version:?}");
+}
+
+#[tokio::test]
+async fn a_newer_database_is_refused_untouched() {
+    let folder = filled().await;
+    tamper(folder.path(), "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").await;
+    assert!(matches!(refusal_that_changes_nothing(folder.path()).await, OpenError::Newer(_)));
+}
+
+#[tokio::test]
+async fn a_damaged_or_foreign_database_is_refused_untouched() {
+    let folder = filled().await;
+    let (folder, file) = (folder.path(), folder.path().join("agora.sqlite"));
+    let whole = fs::read(&file).unwrap();
+    for damaged in [&whole[..whole.len() / 2], &whole[1..], b"not a database"] {
+        fs::write(&file, damaged).unwrap();
+        assert!(matches!(refusal_that_changes_nothing(folder).await, OpenError::Damaged { .. }));
+    }
+    fs::write(&file, whole).unwrap();
+    tamper(folder, "DROP TABLE _sqlx_migrations").await;
+    assert!(matches!(refusal_that_changes_nothing(folder).await, OpenError::Damaged { .. }));
+}
+
+#[test]
+fn a_directory_has_one_holder_at_a_time() {
+    let folder = TempDir::new().unwrap();
+    let held = DataDir::lock(folder.path()).unwrap();
+    assert!(matches!(DataDir::lock(folder.path()), Err(OpenError::Locked(_))));
+    drop(held);
+    assert!(DataDir::lock(folder.path()).is_ok());
+}
+
+#[tokio::test]
+async fn a_failed_write_leaves_nothing_and_the_next_one_succeeds() {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(open(folder.path()).await.unwrap());
+    let fault =
+        "CREATE TRIGGER fault AFTER INSERT ON subjects BEGIN SELECT raise(FAIL, 'injected'); END";
+    tamper(folder.path(), fault).await;
+    assert!(!add(&store, "lost").await);
+    assert!(store.fault().unwrap().contains("injected"));
+    assert_eq!((store.head(), store.usage().await.unwrap().held.records), (0, 0));
+
+    tamper(folder.path(), "DROP TRIGGER fault").await;
+    assert!(add(&store, "kept").await);
+    assert_eq!(store.fault(), None);
+    let audit = audit(folder.path()).await.unwrap();
+    assert_eq!((audit.records, audit.problem_count), (1, 0));
+}
+
+#[tokio::test]
+async fn an_audit_finds_each_kind_of_damage() {
+    for (statement, told) in [
+        ("UPDATE records SET body = CAST(replace(body, 'hello', 'jello') AS BLOB)", "record/id"),
+        ("UPDATE records SET author = zeroblob(16)", "records.author"),
+        ("UPDATE topics SET key = 'u'", "records.topic"),
+        ("DELETE FROM subjects", "subject index"),
+        ("UPDATE tallies SET kind = 'other'", "counts of kinds"),
+        ("UPDATE topics SET bytes = 1", "counts of topics"),
+        ("UPDATE store SET topics = 2", "totals"),
+        ("UPDATE store SET head = 0", "past the head"),
+        ("INSERT INTO tombstones SELECT id, 0, topic, 0, 0 FROM records", "has a tombstone"),
+        ("UPDATE outbox_counts SET records = 1", "outbox"),
+    ] {
+        let folder = filled().await;
+        tamper(folder.path(), statement).await;
+        let problems = audit(folder.path()).await.unwrap().problems;
+        assert!(problems.len() == 1 && problems[0].contains(told), "{statement}: {problems:?}");
+    }
+}
