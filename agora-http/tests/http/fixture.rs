@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use agora_core::policy::Policy;
 use agora_core::ports::{ManualClock, Transport};
+use agora_core::vault::Vault;
 use agora_core::{Draft, Identity, RecordId, Relay, RelayParts, SecretKey, Topic, VerifiedRecord};
 use agora_http::client::Client;
-use agora_http::{Api, ApiParts, ClientToken, Limits, Listener, Mirror, Tokens, tls};
-use agora_store::{DataDir, SqliteStore};
+use agora_http::{Api, ApiParts, ClientToken, Host, Limits, Listener, Mirror, Tokens, tls};
+use agora_store::{DataDir, SqliteStore, SqliteVault};
 use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
@@ -85,6 +86,7 @@ pub(crate) struct Setup {
     pub(crate) limits: Limits,
     pub(crate) client_token: Option<&'static str>,
     pub(crate) mirror: Option<Mirror>,
+    pub(crate) host: Host,
     /// Of a relay that was stopped.
     pub(crate) stopped: Option<Stopped>,
 }
@@ -99,6 +101,7 @@ pub(crate) struct TestRelay {
     pub(crate) clock: Arc<ManualClock>,
     pub(crate) address: SocketAddr,
     store: Arc<SqliteStore>,
+    vault: Arc<SqliteVault>,
     http: reqwest::Client,
     shutdown: CancellationToken,
     tasks: JoinSet<()>,
@@ -115,13 +118,14 @@ impl TestRelay {
     }
 
     pub(crate) async fn with(setup: Setup) -> Self {
-        let Setup { policy, limits, client_token, mirror, stopped } = setup;
+        let Setup { policy, limits, client_token, mirror, host, stopped } = setup;
         let Stopped { folder, address } = stopped.unwrap_or_else(|| Stopped {
             folder: TempDir::new().unwrap(),
             address: ([127, 0, 0, 1], 0).into(),
         });
-        let store =
-            Arc::new(SqliteStore::open(&DataDir::lock(folder.path()).unwrap()).await.unwrap());
+        let data_dir = DataDir::lock(folder.path()).unwrap();
+        let store = Arc::new(SqliteStore::open(&data_dir).await.unwrap());
+        let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
         let (clock, mirror) = (Arc::new(ManualClock::new(start_time())), mirror.map(Arc::new));
         let parts = RelayParts {
             identity: Identity { relay_id: "test".into(), key: key(0), keeps_local_topics: true },
@@ -136,6 +140,8 @@ impl TestRelay {
         let client_token = client_token.map(|token| ClientToken::new(token, None).unwrap());
         let api = Api::new(ApiParts {
             relay: relay.clone(),
+            vault: Arc::new(Vault::new(relay.clone(), vault.clone())),
+            host,
             role: "canonical",
             backend: "local-sqlite",
             tokens: Tokens::new(OPERATOR, client_token),
@@ -150,7 +156,7 @@ impl TestRelay {
         let http =
             reqwest::Client::builder().tls_backend_preconfigured(tls::trusting(None).unwrap());
         let http = http.no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().unwrap();
-        Self { relay, clock, address, store, http, shutdown, tasks, folder }
+        Self { relay, clock, address, store, vault, http, shutdown, tasks, folder }
     }
 
     /// Stops the relay, and verifies everything that it has stored.
@@ -159,6 +165,7 @@ impl TestRelay {
         self.relay.end_subscriptions();
         self.tasks.join_all().await;
         self.store.close().await;
+        self.vault.close().await;
         assert_eq!(agora_store::audit(self.folder.path()).await.unwrap().problems, [""; 0]);
         Stopped { folder: self.folder, address: self.address }
     }

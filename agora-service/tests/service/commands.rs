@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use agora_core::{Clock, SystemClock};
 use serde_json::{Value, json};
 
 use crate::fixture::{Desk, Process};
@@ -72,6 +73,29 @@ fn a_proxy_publishes_within_its_delegation() {
     desk.text("publish news --key b.pem --delegation d.json --text hello");
     assert_eq!(desk.succeed("query news --json")["author/participant-id"], author);
     desk.fail("publish other --key b.pem --delegation d.json --text hello", "delegation_invalid");
+}
+
+#[test]
+fn a_nyms_scoped_claim_is_taken_only_where_it_is_switched_on() {
+    let desk = Desk::new();
+    let [council, nym] = ["a", "b"].map(|name| desk.text(&format!("key new --out {name}.pem")));
+    desk.write("nym.json", desk.text(&format!("key certify --key a.pem --nym {nym}")));
+    let council = council.replace("participant:", "council:");
+    let serve = |claims: &str| {
+        let nyms = format!("trusted_councils = ['{council}']\nkinds = ['comment']");
+        desk.write("agora.toml", format!("[nym]\n{nyms}\n[scoped_claims]\n{claims}"));
+        desk.serve(0, &format!("{LOCAL} --config agora.toml")).0
+    };
+    let plain = "publish t --text hello --key b.pem --certificate nym.json";
+    let claiming = format!("{plain} --claim-for 1h");
+
+    let relay = serve("");
+    desk.text(plain);
+    desk.fail(&claiming, "nym_proof_invalid");
+    relay.stop();
+    let _relay = serve(&format!("enabled = true\nrevocations_as_of = {:.0}", SystemClock.now()));
+    desk.text(&claiming);
+    assert_eq!(bodies(&desk.text("query t --json")), ["hello", "hello"]);
 }
 
 #[test]

@@ -6,3 +6,4 @@ mod durability;
 mod fixture;
 mod https;
 mod router;
+mod vault;

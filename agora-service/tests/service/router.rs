@@ -179,3 +179,25 @@ fn separate_servers_work_together_and_keep_to_their_routes() {
     wait_until_healthy(port);
     router.stop();
 }
+
+#[test]
+fn beside_the_relay_the_router_has_its_own_port_and_stops_with_it() {
+    let desk = Desk::new();
+    let _registry = desk.dev([0, 0]);
+    let serve = "serve --router --listen 127.0.0.1:0 --data-dir relay";
+    desk.fail(serve, "SHARNESS_ROUTER_PORT is not set");
+
+    let port = unused_port();
+    let mut command = desk.agora(serve);
+    command.env("SHARNESS_ROUTER_PORT", port.to_string());
+    let both = Process::start(command);
+    both.stderr.wait_for("the relay is ready");
+    let beside = format!("--router http://127.0.0.1:{port}");
+    let listen = Process::start(desk.agora(&format!("router listen {beside} --as bob")));
+    listen.stderr.wait_for("listening");
+    desk.succeed(&format!("router send {beside} --as alice --to bob hi"));
+
+    assert_eq!(listen.stdout.next(), "alice: hi");
+    assert_eq!(http(port, "GET /").unwrap(), r#"404 {"error":"not_found"}"#);
+    both.stop();
+}
