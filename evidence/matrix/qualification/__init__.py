@@ -1,0 +1,1 @@
+"""Qualification of Agora's replication against unmodified Synapse."""
