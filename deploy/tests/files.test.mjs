@@ -1,0 +1,114 @@
+// The unit, the configurations, the alert rules and the package, against the real tools and binary.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { startMatrixRelay } from "../../agora-http/console/tests/support/homeserver.js";
+import {
+  AGORA,
+  Author,
+  ROOT,
+  Relay,
+  agora,
+  comment,
+  folderWith,
+} from "../../agora-http/console/tests/support/relay.js";
+import { certificate, deployed, replaced, run } from "./support.mjs";
+
+const EXAMPLE = /^# Example.*\n(# .*\n)*(#\S.*\n)+/gm;
+const uncommented = (text) => text.replace(/^#(?=[a-z[])/gm, "");
+
+function load(config, files = {}, variables = {}) {
+  const cwd = folderWith({ "agora.toml": config, ...files });
+  return JSON.parse(
+    agora(["config", "check", "--json", "--config=agora.toml"], { cwd, env: variables }),
+  );
+}
+
+test("the annotated configuration loads, and its defaults are the relay's", () => {
+  const config = deployed("agora.toml");
+  assert.deepEqual(load(uncommented(config.replace(EXAMPLE, ""))), load(config));
+});
+
+test("it shows every key, and its examples load for a mirror and for Matrix", () => {
+  const { cert, key } = certificate();
+  const files = {
+    "fullchain.pem": cert,
+    "ca.pem": cert,
+    "privkey.pem": key,
+    "signer.pem": readFileSync(new Author().key),
+    "matrix.token": "token",
+    "upstream.token": "token",
+    "schemas/reading.v1.json": "{}",
+  };
+  const config = replaced(uncommented(deployed("agora.toml")), { "/var/lib/agora/": "" });
+  const mirror = load(config, files, { AGORA_ROLE: "cache" });
+  const matrix = load(config.replace(/^upstream_url.*/m, ""), files, { AGORA_BACKEND: "matrix" });
+  assert.equal(matrix.backend, "matrix");
+  const keys = (table) =>
+    Object.entries(table).flatMap(([name, value]) =>
+      value?.constructor === Object ? keys(value) : name,
+    );
+  const isShown = (name) => new RegExp(`^${name} = |\\b${name}]]$`, "m").test(config);
+  assert.deepEqual(
+    keys(mirror).filter((name) => !isShown(name)),
+    [],
+  );
+});
+
+test("the configuration for Compose loads", () => {
+  const config = replaced(deployed("compose/agora.toml"), { "/var/lib/agora/": "" });
+  const settings = load(config, { "matrix.token": "token" }, { AGORA_RELAY_DOMAIN: "example.org" });
+  assert.equal(settings.backend, "matrix");
+});
+
+test("systemd accepts the unit without a warning, and rates it as confined", () => {
+  const unit = replaced(deployed("agora.service"), { "/usr/bin/agora": AGORA });
+  const file = join(folderWith({ "agora.service": unit }), "agora.service");
+  assert.doesNotMatch(
+    run("systemd-analyze", "verify", "--man=no", file).replace(/.*world-inaccessible.*/g, ""),
+    /agora/,
+  );
+  run("systemd-analyze", "security", "--offline=true", "--threshold=15", file);
+});
+
+test("the alert rules fire as meant, and use only metrics that a relay has", async (t) => {
+  run("promtool", "test", "rules", join(ROOT, "deploy/prometheus/alerts.test.yml"));
+  const { relay } = await startMatrixRelay(t, []);
+  const mirror = await Relay.start(t, `role = "cache"\nupstream_url = "${relay.url}"`);
+  await relay.publish(comment("t", "counted"));
+  const scrapes = [relay, mirror].map(async ({ url }) => (await fetch(`${url}metrics`)).text());
+  const served = (await Promise.all(scrapes)).join("\n").match(/^agora_\w+/gm);
+  const used = deployed("prometheus/alerts.yml").match(/agora_\w+/g);
+  assert.deepEqual(
+    used.filter((name) => !served.includes(name)),
+    [],
+  );
+});
+
+test("the package holds a working binary, the unit, the configuration and completions", () => {
+  const folder = folderWith();
+  const deb = execFileSync(join(ROOT, "deploy/deb/build"), [AGORA, folder], {
+    encoding: "utf8",
+  }).trim();
+  run("dpkg-deb", "--raw-extract", deb, join(folder, "root"));
+  const inside = (path) => join(folder, "root", path);
+  const text = (path) => readFileSync(inside(path), "utf8");
+  const [, binary] = text("lib/systemd/system/agora.service").match(/^ExecStart=(\S+)/m);
+  const [, config] = text("lib/systemd/system/agora.service").match(/AGORA_CONFIG=(\S+)/);
+  assert.match(
+    run(inside(binary), "config", "check", "--config", inside(config)),
+    /"\/var\/lib\/agora"/,
+  );
+  assert.equal(text("DEBIAN/conffiles"), `${config}\n`);
+  assert.match(text("DEBIAN/control"), /^Depends: libc6 \(>= /m);
+  assert.equal(statSync(inside(".")).mode & 0o777, 0o755);
+  const complete = `. "$0"; COMP_WORDS=(agora pub) COMP_CWORD=1; _agora agora pub agora; echo $COMPREPLY`;
+  assert.equal(
+    run("bash", "-c", complete, inside("usr/share/bash-completion/completions/agora")),
+    "publish\n",
+  );
+  assert.match(text("usr/share/doc/agora/LICENSE-APACHE"), /Apache License/);
+});
