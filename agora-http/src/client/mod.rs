@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use agora_core::Refusal;
 use bytes::{Bytes, BytesMut};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde::Deserialize;
@@ -25,6 +25,8 @@ pub use self::stream::{Follower, StreamEvent};
 pub use self::submit::Submitted;
 pub use self::vault::VaultClient;
 
+/// The fixed parts of a route are matched before decoding, so their punctuation must stay.
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Three of a stream's heartbeats.
@@ -81,13 +83,26 @@ pub enum ClientError {
     },
     /// The relay said no.
     #[error("the relay refused: {0}")]
-    Refused(#[from] Refused),
+    Refused(Refused),
     /// The answer is not in the protocol's form.
     #[error("the answer is not an Agora relay's: {0}")]
     Garbled(String),
     /// The answer holds a record or an attestation that does not verify.
     #[error("the relay's answer does not verify: {0}")]
-    Unverified(#[from] Refusal),
+    Unverified(Refusal),
+}
+
+// Not `#[from]`, which would make each a source too, and a chain of causes show it twice.
+impl From<Refused> for ClientError {
+    fn from(refused: Refused) -> Self {
+        Self::Refused(refused)
+    }
+}
+
+impl From<Refusal> for ClientError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Unverified(refusal)
+    }
 }
 
 impl ClientError {
@@ -149,7 +164,7 @@ impl Client {
         let mut path = format!("{}/v1/agora", self.base.path().trim_end_matches('/'));
         for segment in segments {
             path.push('/');
-            path.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
+            path.extend(utf8_percent_encode(segment, ENCODED));
         }
         let mut url = self.base.clone();
         url.set_path(&path);

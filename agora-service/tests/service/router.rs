@@ -184,7 +184,7 @@ fn separate_servers_work_together_and_keep_to_their_routes() {
 fn beside_the_relay_the_router_has_its_own_port_and_stops_with_it() {
     let desk = Desk::new();
     let _registry = desk.dev([0, 0]);
-    let serve = "serve --router --listen 127.0.0.1:0 --data-dir relay";
+    let serve = "serve --backend local-sqlite --router --listen 127.0.0.1:0 --data-dir relay";
     desk.fail(serve, "SHARNESS_ROUTER_PORT is not set");
 
     let port = unused_port();
