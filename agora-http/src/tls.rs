@@ -25,7 +25,7 @@ pub enum TlsError {
         cause: pem::Error,
     },
     /// rustls refuses the material, as when a key does not belong to its certificate.
-    #[error("unusable certificate or key: {0}")]
+    #[error("unusable certificate or key")]
     Refused(#[from] rustls::Error),
 }
 
