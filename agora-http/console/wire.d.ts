@@ -75,6 +75,28 @@ interface Tally {
   bytes: number;
 }
 
+interface AclRule {
+  topic: string;
+  authors: string[] | null;
+  kinds: string[] | null;
+  schemas: string[] | null;
+  read: "public" | "token";
+}
+
+/** As a token holder gets them. */
+interface Rules {
+  topic_acl: { rules: AclRule[] };
+  authority_roots: {
+    trusted_councils: string[];
+    trusted_moderators: string[];
+    vault_issuers: string[];
+    revoked: { count: number };
+  };
+  strict_gates: { strict_parent_refs: boolean; clock_skew_secs: number; scoped_claims: boolean };
+  client_auth: { required: boolean };
+  retention: { max_bytes: number | null };
+}
+
 interface Status {
   /** Only counted without a token. */
   attention: string[] | { count: number };
@@ -103,7 +125,9 @@ interface Status {
     rejected_permanent: number;
     oldest_pending_at: string | null;
   };
-  operator_visibility: { retention: { max_bytes: number | null; sweep_interval_secs: number } };
+  vault: { entries: number; bytes: number };
+  passport: { state: string };
+  operator_visibility: Rules;
   transport:
     | { name: "matrix"; connected: boolean; details: MatrixStatus | null }
     | { name: "mirror"; connected: boolean; details: MirrorStatus }

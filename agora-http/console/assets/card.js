@@ -30,15 +30,36 @@ const PROSE = new Map([
 const PREVIEW_CHARACTERS = 900;
 const PREVIEW_LINES = 14;
 const PREVIEW_SUBJECTS = 8;
+const PREVIEW_REASON = 100;
 
 /** @param {string} text */
 const preview = (text) => text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES).join("\n");
+
+const ADVICE = new Map([
+  ["recommendation/hide", "Recommends hiding "],
+  ["recommendation/unhide", "Recommends showing "],
+]);
+
+/**
+ * A moderation marker in words. The relay checks no marker's shape, so any member can be absent.
+ * @param {AgoraRecord} record
+ */
+function advice({ "content/schema": schema, content: marker }) {
+  const words = ADVICE.get(/** @type {string} */ (marker["marker/action"]));
+  const [{ kind, id }, reason] = [Object(marker.target), marker["marker/reason"]];
+  if (schema !== "moderation-marker.v1" || !words) return;
+  if (kind !== "agora-record" || typeof id !== "string") return;
+  const why = typeof reason === "string" && h("bdi", {}, ` for ${reason.slice(0, PREVIEW_REASON)}`);
+  return h("p", {}, words, recordLink(id), why);
+}
 
 /**
  * @param {AgoraRecord} record
  * @param {boolean} whole
  */
 function content(record, whole) {
+  const marker = advice(record);
+  if (marker) return [marker];
   const schema = record["content/schema"];
   const { "thread/title": title, "opinion/rating": rating } = record.content;
   const member = PROSE.get(schema);

@@ -38,20 +38,23 @@ async function* batches(response) {
  */
 export function follow({ topics, since, signal, receive }) {
   const state = h("span", { role: "status" });
-  const toggle = h("button", { type: "button", onclick: () => (running ? stop() : start()) });
-  /** @type {AbortController | undefined} */
-  let running;
+  const toggle = h("button", { type: "button", onclick: () => (isWanted ? stop() : start()) });
+  let isWanted = true;
+  let running = new AbortController();
 
   function start() {
+    running.abort();
     running = new AbortController();
+    isWanted = true;
     fill(toggle, "Pause");
     fill(state, badge("Connecting"));
-    void run(AbortSignal.any([signal, running.signal]));
+    // A browser has six connections to a relay for all its tabs, so a hidden tab holds none.
+    if (!document.hidden) void run(AbortSignal.any([signal, running.signal]));
   }
 
   function stop(why = badge("Paused")) {
-    running?.abort();
-    running = undefined;
+    running.abort();
+    isWanted = false;
     fill(toggle, "Resume");
     fill(state, why);
   }
@@ -84,5 +87,6 @@ export function follow({ topics, since, signal, receive }) {
   }
 
   start();
+  document.addEventListener("visibilitychange", () => isWanted && start(), { signal });
   return h("div", { class: "row" }, state, toggle);
 }

@@ -4,7 +4,7 @@ import { readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
 import { address, isLive, lists, open, panel, press, sees, visit } from "./support/browser.js";
-import { AGORA, Author, Relay, comment, folderWith } from "./support/relay.js";
+import { AGORA, Author, Relay, agora, comment, eventually, folderWith } from "./support/relay.js";
 
 const ARTICLE = { "resource/kind": "url", "resource/id": "https://example.org/a?b=c#d" };
 
@@ -86,6 +86,40 @@ test("a live topic misses nothing over a pause or a restart", async (t) => {
   await relay.resume();
   await relay.publish(comment("t", "restarted"));
   await lists(page, ".prose", ["restarted", "paused", "before"]);
+});
+
+test("a hidden tab gives up its connection, and catches up when it is shown", async (t) => {
+  const relay = await Relay.start(t);
+  const page = await open(t, relay.url, address("topic", { key: "t" }));
+  await isLive(page);
+  // A headless browser hides no tab, so this stands in for it.
+  const setHidden = (value) =>
+    page.evaluate((hidden) => {
+      Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"));
+    }, value);
+  await setHidden(true);
+  await eventually(async () => assert.equal((await relay.get("status")).activity.subscribers, 0));
+  await relay.publish(comment("t", "meanwhile"));
+  await setHidden(false);
+  await lists(page, ".prose", ["meanwhile"]);
+});
+
+test("a moderator's marker leads to the record that it hid", async (t) => {
+  const moderator = new Author();
+  const relay = await Relay.start(t, `trusted_moderators = ["${moderator.id}"]`);
+  const content = { "marker/action": "recommendation/hide", target: null };
+  const [id] = await relay.publish(
+    comment("t", "spam"),
+    comment("t", "", { "content/schema": "moderation-marker.v1", content }),
+  );
+  agora(["moderate", "hide", id, "--key", moderator.key, "--relay", relay.url]);
+  const page = await open(t, relay.url, address("topic", { key: "t" }));
+  await sees(page.locator("pre"), '"target": null');
+  await lists(page, ".prose", []);
+  await page.getByText("Recommends hiding").getByRole("link").click();
+  await sees(panel(page, "Flags"), "hidden");
+  await lists(page, ".prose", ["spam"]);
 });
 
 test("the live view carries the chosen topics on one stream", async (t) => {

@@ -30,6 +30,7 @@ test("operations need the operator token, which signing out forgets", async (t) 
   await visit(page, "#/operations");
   await page.reload();
   await sees(page, "Nothing needs your attention.");
+  await sees(panel(page, "Rules in force"), "staff read with a token");
   await press(page, "Sign out");
   await lists(page, "h1", ["Sign in"]);
   assert.equal(await page.evaluate(() => sessionStorage.length + localStorage.length), 0);

@@ -7,6 +7,7 @@ import { session } from "../session.js";
 import { facts, heading, panel, sentence } from "../widgets.js";
 import { matrixSection } from "./matrix.js";
 import { mirrorPanel } from "./mirror.js";
+import { rulesPanel } from "./rules.js";
 import { signInView } from "./sign-in.js";
 
 /** @import { Series } from "../charts.js" */
@@ -160,14 +161,29 @@ function attentionPanel(concerns) {
   );
 }
 
+/** @param {Status} status */
+function relayPanel({ relay_id, relay_key, role, backend, version, vault, passport }) {
+  return panel(
+    "Relay",
+    facts([
+      ["Id", relay_id],
+      ["Key", h("code", {}, relay_key)],
+      ["Role", `${role}, on ${backend}`],
+      ["Version", version],
+      ["Vault", `${bytes(vault.bytes)} in ${count(vault.entries, "artifact")}`],
+      ["Node passport", passport.state !== "standalone" && passport.state],
+    ]),
+  );
+}
+
 /** @type {View} */
 export async function operationsView(_, signal) {
   await session.refresh();
   if (!session.status || !session.isOperator)
     return signInView("Operations need the operator token.");
-  const { relay_id, relay_key, role, backend, version, transport } = session.status;
+  const { transport } = session.status;
   const attention = h("div", { role: "status" });
-  const [about, mirror] = [h("span"), h("div")];
+  const [about, mirror, settings] = [h("span"), h("div"), h("div", { class: "pair" })];
   const [ingest, levels] = [h("div", { class: "ingest" }), h("div", { class: "levels" })];
 
   function draw() {
@@ -187,16 +203,15 @@ export async function operationsView(_, signal) {
     redraw(mirror, link, () => [
       link?.name === "mirror" && mirrorPanel(link.connected, link.details),
     ]);
+    const { relay_id, version, vault, passport, operator_visibility: rules } = status;
+    redraw(settings, [relay_id, version, vault, passport, rules], () => [
+      relayPanel(status),
+      rulesPanel(rules),
+    ]);
   }
 
   draw();
   session.addEventListener("change", draw, { signal });
-  const identity = facts([
-    ["Id", relay_id],
-    ["Key", h("code", {}, relay_key)],
-    ["Role", `${role}, on ${backend}`],
-    ["Version", version],
-  ]);
   const { troubles = [], overview = [] } =
     transport?.name === "matrix" ? await matrixSection(signal) : {};
   return [
@@ -210,7 +225,7 @@ export async function operationsView(_, signal) {
       levels,
       mirror,
       ...overview,
-      panel("Relay", identity),
+      settings,
     ),
   ];
 }

@@ -9,7 +9,14 @@ import { PATIENCE_MS, eventually } from "./relay.js";
 
 const browser = await chromium.launch({
   executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic"],
+  // The tests need nothing but loopback, so no name resolves.
+  args: [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  ],
 });
 after(() => browser.close());
 
