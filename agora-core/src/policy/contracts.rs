@@ -60,7 +60,7 @@ impl Contracts {
             let index =
                 compiler.compile(&location(&file), &mut contracts.compiled).map_err(|cause| {
                     match cause {
-                        boon::CompileError::UnsupportedUrlScheme { url } => error(
+                        boon::CompileError::LoadUrlError { url, .. } => error(
                             &file,
                             &format!(
                                 "it refers to {url}, and only files in its folder can be used"
