@@ -1,5 +1,6 @@
 //! The relay's routes.
 
+mod console;
 mod error;
 mod extract;
 mod gate;
@@ -115,6 +116,7 @@ impl Api {
     pub fn into_routes(self) -> Router {
         let api = Arc::new(self);
         let routes = Router::from(routes())
+            .merge(console::routes())
             .fallback(async || ApiError::from(Code::NotFound.because("there is no such route")))
             .method_not_allowed_fallback(async || {
                 ApiError::from(Code::MethodNotAllowed.because("this route takes other methods"))
