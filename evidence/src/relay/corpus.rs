@@ -1,0 +1,114 @@
+//! The records that runs submit.
+
+use agora_core::{Author, Digest, RecordId, SecretKey};
+
+pub(super) const AUTHORS: u8 = 64;
+pub(super) const TOPICS: usize = 100;
+/// Makes a record of about 700 bytes.
+const TEXT_LEN: usize = 180;
+const AUTHORED_AT: &str = "2025-01-01T00:00:00Z";
+
+/// What a record says, in terms that Nostr has too. No field needs escaping in JSON.
+#[derive(Debug, Clone)]
+pub(super) struct Note {
+    pub(super) author: usize,
+    pub(super) topic: String,
+    pub(super) kind: &'static str,
+    pub(super) subject: Option<String>,
+    pub(super) text: String,
+}
+
+pub(super) struct Signed {
+    pub(super) id: RecordId,
+    pub(super) text: String,
+}
+
+/// A seeded source of distinct notes, and the keys that sign them.
+pub(super) struct Corpus {
+    random: fastrand::Rng,
+    authors: Vec<(SecretKey, Author, String)>,
+}
+
+pub(super) fn topic(number: usize) -> String {
+    format!("load/{}", number % TOPICS)
+}
+
+impl Corpus {
+    pub(super) fn new() -> Self {
+        let author = |seed| {
+            let key = SecretKey::from_seed(&[seed; 32]);
+            let public = key.public();
+            (key, Author::participant(public), public.to_string())
+        };
+        Self { random: fastrand::Rng::with_seed(1), authors: (0..AUTHORS).map(author).collect() }
+    }
+
+    pub(super) fn authors(&self) -> impl Iterator<Item = &str> {
+        self.authors.iter().map(|(_, author, _)| author.as_str())
+    }
+
+    /// A comment. One in four is about a subject of its own.
+    pub(super) fn note(&mut self, topic: String) -> Note {
+        let subject = (self.random.u8(..4) == 0).then(|| self.letters(12));
+        let author = self.random.usize(..self.authors.len());
+        Note { author, topic, kind: "comment", subject, text: self.letters(TEXT_LEN) }
+    }
+
+    /// Comments that go round the topics.
+    pub(super) fn notes(&mut self, count: usize) -> Vec<Note> {
+        (0..count).map(|number| self.note(topic(number))).collect()
+    }
+
+    pub(super) fn notes_in(&mut self, topic: &str, count: usize) -> Vec<Note> {
+        (0..count).map(|_| self.note(topic.to_owned())).collect()
+    }
+
+    pub(super) fn letters(&mut self, count: usize) -> String {
+        (0..count).map(|_| self.random.alphanumeric()).collect()
+    }
+
+    /// Writes the canonical form directly. `Draft::sign` also parses and verifies its result,
+    /// which would take minutes for a million records.
+    pub(super) fn sign(&self, note: &Note) -> Signed {
+        let Note { topic, kind, text, .. } = note;
+        let (key, author, public) = &self.authors[note.author];
+        let about = note.subject.as_ref().map_or_else(String::new, |subject| {
+            format!(
+                r#""record/about":[{{"resource/id":"https://example.org/{subject}","resource/kind":"url"}}],"#
+            )
+        });
+        let start = format!(
+            r#"{{"author/participant-id":"{}","authored/at":"{AUTHORED_AT}","content":{{"body":"{text}"}},"content/schema":"plain-comment.v1",{about}"#,
+            author.as_str()
+        );
+        let middle = format!(r#""record/kind":"{kind}","schema":"agora-record.v1","#);
+        let end = format!(r#""topic/key":"{topic}"}}"#);
+        let id = Digest::of(format!("{start}{middle}{end}"));
+        let start = format!(r#"{start}"record/id":"{id}",{middle}"#);
+        let value = key.sign(format!("{start}{end}"));
+        let text = format!(
+            r#"{start}"signature":{{"alg":"ed25519","key/public":"{public}","value":"{value}"}},{end}"#
+        );
+        Signed { id, text }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agora_core::VerifiedRecord;
+
+    use super::*;
+
+    #[test]
+    fn records_are_sound_canonical_and_about_700_bytes() {
+        let mut corpus = Corpus::new();
+        let mut bytes = 0;
+        for note in corpus.notes(40) {
+            let Signed { id, text } = corpus.sign(&note);
+            let record = VerifiedRecord::parse(text.as_bytes()).unwrap();
+            assert_eq!((record.id(), record.canonical()), (id, &*text));
+            bytes += text.len();
+        }
+        assert!((670..730).contains(&(bytes / 40)), "{bytes} bytes");
+    }
+}
