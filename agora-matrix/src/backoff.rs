@@ -10,6 +10,9 @@ use crate::client::Failure;
 /// The longest `Retry-After` that is believed.
 const CREDIBLE: Duration = Duration::from_hours(24);
 
+/// Nothing is scheduled this far ahead by a clock that is right.
+pub(crate) const HORIZON: Duration = CREDIBLE.saturating_add(Duration::from_mins(10));
+
 /// A delay that doubles with each failure, up to a limit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff {

@@ -13,6 +13,7 @@ mod backoff;
 mod carrier;
 mod check;
 mod client;
+mod clock_steps;
 mod config;
 mod contact;
 mod history;

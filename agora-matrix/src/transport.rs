@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 use ruma_common::OwnedUserId;
 use tokio::sync::Notify;
 
-use crate::backoff::PATIENT;
+use crate::backoff::{HORIZON, PATIENT};
 use crate::carrier::{CarrierVersion, Intent, MAX_PUBLISHED_BYTES, number_beyond_v1};
 use crate::client::Homeserver;
+use crate::clock_steps::Reading;
 use crate::config::{Config, Role};
 use crate::contact::Contact;
 use crate::history::History;
@@ -105,19 +106,36 @@ impl Matrix {
 
     /// Replicates until dropped. Dropping it loses nothing.
     pub async fn run(self: Arc<Self>, relay: Arc<Relay>) -> Infallible {
-        let sessions = async {
-            loop {
-                let (user, since) = self.sign_in().await;
-                tokio::select! {
-                    () = self.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
-                    () = self.session(&relay, user, since) => {}
-                }
-            }
-        };
         tokio::select! {
-            never = sessions => never,
+            never = self.keep_time(&relay) => never,
             never = self.follow_what_is_read() => never,
             never = receive::retry_deferred(&self, &relay) => never,
+        }
+    }
+
+    /// When the clock is set back, the stored deadlines move and those in memory are dropped.
+    async fn keep_time(self: &Arc<Self>, relay: &Arc<Relay>) -> Infallible {
+        let mut step = Duration::ZERO;
+        loop {
+            let reading = Reading::of(&*self.clock);
+            if let Err(error) = self.rooms.set_back(step, reading.wall, HORIZON).await {
+                tracing::error!(%error, "cannot fit the replication schedule to the clock");
+            }
+            step = tokio::select! {
+                never = self.sessions(relay) => return never,
+                step = reading.next_step_back(&*self.clock) => step,
+            };
+            tracing::warn!(?step, "the clock was set back");
+        }
+    }
+
+    async fn sessions(self: &Arc<Self>, relay: &Arc<Relay>) -> Infallible {
+        loop {
+            let (user, since) = self.sign_in().await;
+            tokio::select! {
+                () = self.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
+                () = self.session(relay, user, since) => {}
+            }
         }
     }
 

@@ -4,6 +4,8 @@
 //! The store is also the schedule. Each room says when it next needs work, so that nothing about
 //! a backlog is held in memory and a restart resumes where the last commit ended.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -335,6 +337,15 @@ pub trait RoomStore: Send + Sync + 'static {
     /// Follows the listed topics and those that were written, under exactly these domains. Any
     /// other room is set aside with all that is known of it.
     async fn configure(&self, following: Following, now: Timestamp) -> Result<(), StoreError>;
+
+    /// Moves what is due after `now` earlier by `step`: rooms, holds and the outbox's lanes.
+    /// Whatever is then still more than `horizon` away becomes due.
+    async fn set_back(
+        &self,
+        step: Duration,
+        now: Timestamp,
+        horizon: Duration,
+    ) -> Result<(), StoreError>;
 
     /// Notes the account in use and returns its sync token. A room that is not among its
     /// `memberships` is joined again. Under another account than the last, there is no token, and

@@ -50,6 +50,11 @@ impl SkippingClock {
     pub(crate) fn advance(&self, step: Duration) {
         *self.0.lock() += step;
     }
+
+    /// Sets it back to the real time.
+    pub(crate) fn correct(&self) {
+        *self.0.lock() = Duration::ZERO;
+    }
 }
 
 impl Clock for SkippingClock {

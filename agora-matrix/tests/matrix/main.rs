@@ -1,6 +1,7 @@
 //! A real relay and store against a **stand-in** homeserver, for the faults that Synapse does not
 //! produce on demand. What real Synapse does is tried in `evidence/matrix`.
 
+mod clock;
 mod fixture;
 mod history;
 mod operator;

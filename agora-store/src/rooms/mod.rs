@@ -9,6 +9,8 @@ mod checkpoint;
 mod following;
 mod rows;
 
+use std::time::Duration;
+
 use agora_core::Topic;
 use agora_core::ports::{
     AuditEntry, CarrierSet, Following, Gap, Hold, Interest, KeptCarrier, MAX_LISTED, Room,
@@ -35,6 +37,25 @@ impl RoomStore for SqliteStore {
         self.writer
             .transact(move |s| Box::pin(following::configure(&mut s.connection, following, now)))
             .await
+    }
+
+    async fn set_back(
+        &self,
+        step: Duration,
+        now: Timestamp,
+        horizon: Duration,
+    ) -> Result<(), StoreError> {
+        let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
+        let update = query(
+            "UPDATE outbox_lanes SET due_at = iif(due_at - $1 - $2 > $3, $2, due_at - $1)
+             WHERE due_at > $2;
+             UPDATE rooms SET due_at = iif(due_at - $1 - $2 > $3, $2, due_at - $1)
+             WHERE due_at > $2;
+             UPDATE rooms SET hold_until = iif(hold_until - $1 - $2 > $3, $2, hold_until - $1)
+             WHERE hold_until > $2",
+        );
+        let update = update.bind(millis(step)).bind(now.as_millisecond()).bind(millis(horizon));
+        self.write(update).await.map(drop)
     }
 
     async fn sign_in(
