@@ -75,6 +75,11 @@ pub(crate) fn outcome_is_unknown(error: &sqlx::Error) -> bool {
     code_of(error) == Some(FSYNC_FAILED)
 }
 
+/// SQLite's own finding, which one bad value in a sound file is not.
+pub(crate) fn file_is_damaged(error: &sqlx::Error) -> bool {
+    matches!(code_of(error).map(|code| code & 0xff), Some(CORRUPT | NOT_A_DATABASE))
+}
+
 /// A stored value that makes no sense. `place` names its table and column.
 pub(crate) fn bad_value(place: &str) -> sqlx::Error {
     sqlx::Error::Decode(format!("{place} holds a value that it cannot").into())

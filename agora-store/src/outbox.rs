@@ -10,7 +10,6 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::columns::{self, integer, list};
-use crate::error::failure;
 use crate::store::{SqliteStore, Statement};
 
 /// Rows that one transaction changes for a whole topic, so that ingest never waits long.
@@ -68,12 +67,12 @@ impl Outbox for SqliteStore {
             .bind(integer(limit))
             .fetch_all(&self.readers)
             .await
-            .map_err(failure)?;
+            .map_err(self.writer.read_failure())?;
         let outgoing = rows.into_iter().map(|(id, topic, bytes, intent, attempts)| {
             let (id, topic) = (columns::record_id(&id)?, columns::topic(&topic)?);
             Ok(Outgoing { id, topic, author_bytes: bytes.into(), intent, attempts })
         });
-        outgoing.collect::<sqlx::Result<_>>().map_err(failure)
+        outgoing.collect::<sqlx::Result<_>>().map_err(self.writer.read_failure())
     }
 
     async fn settle(&self, results: Vec<(RecordId, Publication)>) -> Result<(), StoreError> {
@@ -119,8 +118,9 @@ impl Outbox for SqliteStore {
             )
             .fetch_one(&self.readers)
             .await
-            .map_err(failure)?;
-        let oldest_pending_at = oldest.map(columns::time).transpose().map_err(failure)?;
+            .map_err(self.writer.read_failure())?;
+        let oldest_pending_at =
+            oldest.map(columns::time).transpose().map_err(self.writer.read_failure())?;
         Ok(Backlog { pending, blocked, forwarded, rejected_permanent, oldest_pending_at })
     }
 

@@ -15,7 +15,7 @@ use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{Sqlite, SqliteConnection, SqlitePool};
 
 use crate::database::{Database, Format, file_size, log_path};
-use crate::error::{bad_value, failure};
+use crate::error::bad_value;
 use crate::writer::Writer;
 use crate::{DataDir, OpenError, append, catalog, removal, scan, standing};
 
@@ -54,8 +54,8 @@ impl SqliteStore {
         select: Statement<'_>,
         decode: impl Fn(&SqliteRow) -> sqlx::Result<T>,
     ) -> Result<Vec<T>, StoreError> {
-        let rows = select.fetch_all(&self.readers).await.map_err(failure)?;
-        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(failure)
+        let rows = select.fetch_all(&self.readers).await.map_err(self.writer.read_failure())?;
+        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(self.writer.read_failure())
     }
 
     /// Runs `update` in a transaction of its own, and says how many rows it changed.
@@ -87,7 +87,7 @@ impl Store for SqliteStore {
     }
 
     fn fault(&self) -> Option<String> {
-        self.writer.published.fault.lock().clone()
+        self.writer.published.fault()
     }
 
     fn on_commit(&self, listener: CommitListener) {
@@ -112,11 +112,11 @@ impl Store for SqliteStore {
     }
 
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError> {
-        scan::find(&self.readers, id).await.map_err(failure)
+        scan::find(&self.readers, id).await.map_err(self.writer.read_failure())
     }
 
     async fn scan(&self, request: Scan<'_>) -> Result<Slice, StoreError> {
-        scan::scan(&self.readers, request).await.map_err(failure)
+        scan::scan(&self.readers, request).await.map_err(self.writer.read_failure())
     }
 
     async fn look_back(
@@ -125,7 +125,9 @@ impl Store for SqliteStore {
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError> {
-        catalog::look_back(&self.readers, cohort, through, count).await.map_err(failure)
+        catalog::look_back(&self.readers, cohort, through, count)
+            .await
+            .map_err(self.writer.read_failure())
     }
 
     async fn topics(
@@ -133,20 +135,20 @@ impl Store for SqliteStore {
         after: Option<&Topic>,
         limit: usize,
     ) -> Result<Vec<TopicSummary>, StoreError> {
-        catalog::topics(&self.readers, after, limit).await.map_err(failure)
+        catalog::topics(&self.readers, after, limit).await.map_err(self.writer.read_failure())
     }
 
     async fn tally(&self, cohort: &Cohort) -> Result<Tally, StoreError> {
-        catalog::tally(&self.readers, cohort).await.map_err(failure)
+        catalog::tally(&self.readers, cohort).await.map_err(self.writer.read_failure())
     }
 
     async fn usage(&self) -> Result<Usage, StoreError> {
         let disk_bytes = file_size(&self.path) + file_size(&log_path(&self.path));
-        catalog::usage(&self.readers, disk_bytes).await.map_err(failure)
+        catalog::usage(&self.readers, disk_bytes).await.map_err(self.writer.read_failure())
     }
 
     async fn oldest(&self, cohort: &Cohort, after: Position) -> Result<Vec<Candidate>, StoreError> {
-        catalog::oldest(&self.readers, cohort, after).await.map_err(failure)
+        catalog::oldest(&self.readers, cohort, after).await.map_err(self.writer.read_failure())
     }
 
     async fn evict(&self, positions: Vec<Position>, now: Timestamp) -> Result<Tally, StoreError> {
@@ -162,7 +164,7 @@ impl Store for SqliteStore {
     }
 
     async fn release(&self, due: Timestamp) -> Result<bool, StoreError> {
-        let due = standing::due(&self.readers, due).await.map_err(failure)?;
+        let due = standing::due(&self.readers, due).await.map_err(self.writer.read_failure())?;
         if due.is_empty() {
             return Ok(false);
         }
@@ -185,6 +187,6 @@ impl Store for SqliteStore {
             .bind(topic.as_str())
             .fetch_optional(&self.readers)
             .await
-            .map_err(failure)
+            .map_err(self.writer.read_failure())
     }
 }

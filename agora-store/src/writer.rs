@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::append::append;
 use crate::database::file_size;
-use crate::error::{failure, outcome_is_unknown};
+use crate::error::{failure, file_is_damaged, outcome_is_unknown};
 
 /// Calls that may wait for the writer.
 const QUEUE: usize = 1024;
@@ -27,6 +27,7 @@ const GROUP_BYTES: usize = 4 << 20;
 const OVERGROWN_LOG_BYTES: u64 = 32 << 20;
 /// A backup holds its snapshot for long. Waiting for it at every commit would stall ingest.
 const TRUNCATION_PAUSE: Duration = Duration::from_secs(5);
+const HALTED: &str = "nothing more is written until the relay is restarted";
 
 /// What a job does with the [`Session`].
 pub(crate) type Work<'a, T> = Pin<Box<dyn Future<Output = sqlx::Result<T>> + Send + 'a>>;
@@ -46,8 +47,26 @@ enum Job {
 #[derive(Default)]
 pub(crate) struct Published {
     pub(crate) head: AtomicU64,
-    pub(crate) fault: Mutex<Option<String>>,
     pub(crate) listener: OnceLock<CommitListener>,
+    /// Why the last write failed, until one succeeds.
+    last_failure: Mutex<Option<String>>,
+    halted: OnceLock<StoreError>,
+}
+
+impl Published {
+    /// Why writes fail, if they do.
+    pub(crate) fn fault(&self) -> Option<String> {
+        match self.halted.get() {
+            Some(error) => Some(format!("{error}; {HALTED}")),
+            None => self.last_failure.lock().clone(),
+        }
+    }
+
+    fn halt(&self, error: &StoreError) {
+        if self.halted.set(error.clone()).is_ok() {
+            tracing::error!(%error, "{HALTED}");
+        }
+    }
 }
 
 /// The way to the writing task.
@@ -66,7 +85,6 @@ impl Writer {
             commit: Commit::default(),
             last_position: head,
             published: published.clone(),
-            halted: None,
             log,
             next_truncation: Instant::now(),
         };
@@ -107,6 +125,18 @@ impl Writer {
         answer.await.unwrap_or(Err(StoreError::Closed))
     }
 
+    /// Translates a read's error. Damage halts the writer too, whose commits could spread it.
+    pub(crate) fn read_failure(&self) -> impl Fn(sqlx::Error) -> StoreError {
+        |error| {
+            let is_damaged = file_is_damaged(&error);
+            let error = failure(error);
+            if is_damaged {
+                self.published.halt(&error);
+            }
+            error
+        }
+    }
+
     /// Finishes what is queued, and closes the file.
     pub(crate) async fn close(&self) {
         let _ = self.jobs.send(Job::Close).await;
@@ -122,7 +152,6 @@ pub(crate) struct Session {
     pub(crate) commit: Commit,
     last_position: Position,
     published: Arc<Published>,
-    halted: Option<StoreError>,
     log: PathBuf,
     next_truncation: Instant,
 }
@@ -203,7 +232,7 @@ impl Session {
         &mut self,
         work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T>,
     ) -> Result<T, StoreError> {
-        if let Some(error) = &self.halted {
+        if let Some(error) = self.published.halted.get() {
             return Err(error.clone());
         }
         let attempt = async {
@@ -228,7 +257,7 @@ impl Session {
             return;
         }
         self.published.head.store(self.last_position, Ordering::Release);
-        if self.published.fault.lock().take().is_some() {
+        if self.published.last_failure.lock().take().is_some() {
             tracing::info!("the store takes writes again");
         }
         for topics in [&mut commit.topics, &mut commit.queued] {
@@ -247,19 +276,18 @@ impl Session {
         self.commit = Commit::default();
         let unknown = outcome_is_unknown(&error);
         let error = failure(error);
-        let mut fault = error.to_string();
+        let fault = error.to_string();
         if unknown || matches!(error, StoreError::Corrupt(_)) {
-            self.halted = Some(error.clone());
-            fault.push_str("; nothing more is written until the relay is restarted");
-        }
-        if self.published.fault.lock().replace(fault.clone()).is_none_or(|old| old != fault) {
+            self.published.halt(&error);
+        } else if self.published.last_failure.lock().replace(fault.clone()).as_ref() != Some(&fault)
+        {
             tracing::error!(fault, "a write failed");
         }
         error
     }
 
     async fn restrain_log(&mut self) {
-        if self.halted.is_none()
+        if self.published.halted.get().is_none()
             && Instant::now() >= self.next_truncation
             && file_size(&self.log) > OVERGROWN_LOG_BYTES
             && !self.truncate_log().await.unwrap_or(false)

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use sqlx::SqlitePool;
 
 use crate::database::{Database, Format, log_path};
-use crate::error::failure;
 use crate::writer::Writer;
 use crate::{DataDir, OpenError, removal};
 
@@ -62,7 +61,7 @@ impl VaultStore for SqliteVault {
         subject: &VaultSubject,
         artifact: &ArtifactId,
     ) -> Result<Option<Vec<u8>>, StoreError> {
-        read::get(&self.readers, subject, artifact).await.map_err(failure)
+        read::get(&self.readers, subject, artifact).await.map_err(self.writer.read_failure())
     }
 
     async fn list(
@@ -71,7 +70,7 @@ impl VaultStore for SqliteVault {
         after: Option<&ArtifactId>,
         limit: usize,
     ) -> Result<Vec<Artifact>, StoreError> {
-        read::list(&self.readers, subject, after, limit).await.map_err(failure)
+        read::list(&self.readers, subject, after, limit).await.map_err(self.writer.read_failure())
     }
 
     async fn delete(
@@ -97,11 +96,13 @@ impl VaultStore for SqliteVault {
         limit: usize,
         max_bytes: usize,
     ) -> Result<Namesakes, StoreError> {
-        read::look_up(&self.readers, artifact, after, limit, max_bytes).await.map_err(failure)
+        read::look_up(&self.readers, artifact, after, limit, max_bytes)
+            .await
+            .map_err(self.writer.read_failure())
     }
 
     async fn holdings(&self, subject: Option<&VaultSubject>) -> Result<Holdings, StoreError> {
-        read::holdings(&self.readers, subject).await.map_err(failure)
+        read::holdings(&self.readers, subject).await.map_err(self.writer.read_failure())
     }
 
     async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError> {

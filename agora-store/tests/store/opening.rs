@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agora_core::policy::Policy;
-use agora_core::ports::Store;
-use agora_core::{Clock, Draft, Identity, Origin, Relay, RelayParts, SecretKey, SystemClock};
+use agora_core::ports::{Store, StoreError};
+use agora_core::{
+    Clock, Digest, Draft, Identity, Origin, Relay, RelayParts, SecretKey, SystemClock,
+};
 use agora_store::{DataDir, OpenError, SqliteStore, audit};
 use serde_json::json;
 use sqlx::sqlite::SqliteConnectOptions;
@@ -93,6 +95,33 @@ async fn a_damaged_or_foreign_database_is_refused_untouched() {
     fs::write(&file, whole).unwrap();
     tamper(folder, "DROP TABLE _sqlx_migrations").await;
     assert!(matches!(refusal_that_changes_nothing(folder).await, OpenError::Damaged { .. }));
+}
+
+#[tokio::test]
+async fn damage_that_a_read_meets_stops_all_writing() {
+    let folder = filled().await;
+    let mut connection = connect(folder.path()).await;
+    // No write goes near this table.
+    let (page, size): (u32, u32) = sqlx::query_as(
+        "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'mirror_cursors'",
+    )
+    .fetch_one(&mut connection)
+    .await
+    .unwrap();
+    connection.close().await.unwrap();
+    let file = folder.path().join("agora.sqlite");
+    let mut damaged = fs::read(&file).unwrap();
+    damaged[((page - 1) * size) as usize..][..size as usize].fill(0xff);
+    fs::write(&file, damaged).unwrap();
+
+    let store = Arc::new(open(folder.path()).await.unwrap());
+    assert!(add(&store, "before").await);
+    let read = store.mirror_cursor(&"t".parse().unwrap()).await;
+    assert!(matches!(read, Err(StoreError::Corrupt(_))), "{read:?}");
+    assert!(store.fault().unwrap().contains("damaged"));
+    let write = store.set_hidden(Digest::of("any"), true).await;
+    assert!(matches!(write, Err(StoreError::Corrupt(_))), "{write:?}");
+    assert_eq!(store.usage().await.unwrap().held.records, 2);
 }
 
 #[test]
