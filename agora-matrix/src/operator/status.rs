@@ -16,6 +16,8 @@ use crate::transport::Matrix;
 /// Waiting is normal. Waiting this long is worth a look.
 const OVERDUE: Duration = Duration::from_mins(10);
 
+const BLOCKED: &str = "publication(s) are blocked until retried";
+
 const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
     (RoomState::Complete, "matrix_rooms_complete", "Rooms with no known gap"),
     (RoomState::Seeking, "matrix_rooms_seeking", "Rooms that are not found or joined yet"),
@@ -58,7 +60,7 @@ fn worrying_counts(matrix: &Matrix, counts: &RoomCounts, outbox: &Backlog) -> Ve
             only_if(overdue(counts.oldest_gap_since), rooms(counts, RoomState::Recovering)),
             "room(s) are recovering, and a gap has been open for over 10 minutes",
         ),
-        (outbox.blocked, "publication(s) are blocked until retried"),
+        (outbox.blocked, BLOCKED),
         (outbox.rejected_permanent, "publication(s) were refused for good"),
         (
             only_if(overdue(outbox.oldest_pending_at), outbox.pending),
@@ -90,7 +92,8 @@ pub(crate) async fn transport_report(matrix: &Matrix) -> TransportReport {
             connected: status.connected,
             gauges: gauges(&status, matrix.clock.now()),
             details: serde_json::json!(status),
-            attention: status.attention,
+            // The relay reports its blocked publications itself, whatever the transport.
+            attention: status.attention.into_iter().filter(|one| !one.ends_with(BLOCKED)).collect(),
             ..report
         },
         Err(error) => TransportReport { attention: vec![error.to_string()], ..report },
