@@ -57,6 +57,7 @@ test("the figures follow ingest, refusals, subscribers and sweeps", async (t) =>
   const page = await openAsOperator(t, relay);
   const figure = (name, text) => lists(panel(page, name), ".figure b", [text]);
   await figure("Ingest", "0");
+  await sees(page, "No record has been refused.");
   await relay.publish(...["a", "b", "c"].map((body) => comment("t", body)));
   const [record] = new Author().sign(comment("t", "signed"));
   const { error } = await (await relay.submit({ ...record, content: { body: "altered" } })).json();
@@ -74,6 +75,17 @@ test("the figures follow ingest, refusals, subscribers and sweeps", async (t) =>
   await relay.resume();
   await figure("Ingest", "0");
   await sees(page, "Nothing needs your attention.");
+});
+
+test("the list of topics stays current, and keeps the focus", async (t) => {
+  const relay = await Relay.start(t);
+  await relay.publish(comment("b", "one"));
+  const page = await openAsOperator(t, relay);
+  await visit(page, "#/");
+  await page.locator(".tiles a").focus();
+  await relay.publish(comment("a", "two"));
+  await lists(page, ".tiles a", ["a", "b"]);
+  await lists(page, ":focus", ["b"]);
 });
 
 test("the operator hides, unhides and erases a record", async (t) => {
@@ -134,7 +146,7 @@ test("a blocked publication asks for attention until a retry sends it", async (t
   homeserver.forbidsSending = true;
   const [id] = await relay.publish(comment("t", "stuck"));
   const page = await openAsOperator(t, relay);
-  await sees(page.locator(".notice"), /blocked/i);
+  await lists(page, ".notice li", ["Blocked publications wait for a retry: 1."]);
   await sees(page, "Needs attention");
   await lists(panel(page, "Outbox backlog"), ".figure b", ["1 unsent"]);
   homeserver.forbidsSending = false;

@@ -3,7 +3,7 @@
 import { RELAY } from "../api.js";
 import { h } from "../dom.js";
 import { session } from "../session.js";
-import { codeBlock, panel } from "../widgets.js";
+import { codeBlock } from "../widgets.js";
 
 const DEFAULT_RELAY = "http://127.0.0.1:47991/";
 
@@ -28,9 +28,16 @@ export function firstSteps(title, topic) {
   const words = topic.startsWith("-")
     ? `${options} -- ${quoted(topic)}`
     : `${quoted(topic)} ${options}`;
-  return panel(
-    title,
-    h("p", {}, "Make a key, then sign and publish a record. It will appear here by itself."),
+  return h(
+    "section",
+    { class: "panel welcome" },
+    h("img", { src: "console/icon.svg", alt: "", width: 48, height: 48 }),
+    h("h2", {}, title),
+    h(
+      "p",
+      { class: "muted" },
+      "Make a key, then sign and publish a record. It will appear here by itself.",
+    ),
     codeBlock(`agora key new --out author.pem\nagora publish ${words}`, "the commands"),
   );
 }

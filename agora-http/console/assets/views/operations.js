@@ -84,7 +84,7 @@ function ingestPanels(status) {
       "Refusals by reason",
       number(refusals(status)),
       "since the start",
-      reasons.length > 0 && barChart(reasons),
+      reasons.length ? barChart(reasons) : h("p", { class: "calm" }, "No record has been refused."),
     ),
   ];
 }

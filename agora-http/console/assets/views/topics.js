@@ -5,7 +5,7 @@ import { fill, h, redraw } from "../dom.js";
 import { bytes, count, number } from "../format.js";
 import { go, to } from "../links.js";
 import { session } from "../session.js";
-import { action, field, form, heading, topicLink } from "../widgets.js";
+import { action, field, form, heading } from "../widgets.js";
 import { firstSteps } from "./first-steps.js";
 
 /** @import { View } from "../main.js" */
@@ -35,7 +35,7 @@ const tile = ({ "topic/key": key, count: records, bytes: size }) =>
   h(
     "li",
     {},
-    topicLink(key),
+    h("a", { href: to("topic", { key }), dir: "auto", "data-key": `topic ${key}` }, key),
     h("span", { class: "muted" }, `${count(records, "record")} · ${bytes(size)}`),
   );
 
@@ -61,7 +61,9 @@ export async function topicsView(_, signal) {
     cursor = page.next_cursor;
     draw();
   });
+  const about = h("span");
   let wanted = "";
+  let listedAt = "";
 
   function draw() {
     const matching = topics.filter((topic) => topic["topic/key"].toLowerCase().includes(wanted));
@@ -69,6 +71,12 @@ export async function topicsView(_, signal) {
     const among = cursor ? `None of the first ${number(topics.length)} topics` : "No topic";
     fill(note, !matching.length && `${among} matches. Enter opens the key as you typed it.`);
     more.hidden = !cursor;
+    const held = session.status?.storage;
+    fill(
+      about,
+      held &&
+        `This relay holds ${count(held.records, "signed record")} in ${count(held.topics, "topic")}.`,
+    );
   }
 
   /** @type {EventListener} */
@@ -80,10 +88,16 @@ export async function topicsView(_, signal) {
     (value) => value("key") && go(to("topic", { key: value("key") })),
     field("Filter, or open a key", { name: "key", type: "search", autocomplete: "off", oninput }),
   );
+  // Only a list of one page is kept current: paging anew would move what the reader has opened.
+  async function update() {
+    const held = JSON.stringify([session.status?.storage.records, session.status?.storage.bytes]);
+    if (held === listedAt || topics.length > TOPICS_AT_ONCE) return;
+    ({ topics, next_cursor: cursor } = await listTopics(signal));
+    listedAt = held;
+    draw();
+  }
+
   draw();
-  const held = session.status?.storage;
-  const about =
-    held &&
-    `This relay holds ${count(held.records, "signed record")} in ${count(held.topics, "topic")}.`;
+  session.addEventListener("change", () => void update().catch(() => {}), { signal });
   return [heading("Topics", about, finder), list, h("div", { class: "more" }, note, more)];
 }
