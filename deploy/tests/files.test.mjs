@@ -92,6 +92,8 @@ test("the package holds a working binary, the unit, the configuration and comple
   const folder = folderWith();
   const deb = execFileSync(join(ROOT, "deploy/deb/build"), [AGORA, folder], {
     encoding: "utf8",
+    // Compressing a debug binary would take longer than all the other tests.
+    env: { ...process.env, DPKG_DEB_COMPRESSOR_TYPE: "none" },
   }).trim();
   run("dpkg-deb", "--raw-extract", deb, join(folder, "root"));
   const inside = (path) => join(folder, "root", path);
@@ -110,5 +112,7 @@ test("the package holds a working binary, the unit, the configuration and comple
     run("bash", "-c", complete, inside("usr/share/bash-completion/completions/agora")),
     "publish\n",
   );
+  assert.match(text("usr/share/zsh/vendor-completions/_agora"), /^#compdef agora/);
+  assert.match(text("usr/share/fish/vendor_completions.d/agora.fish"), /^complete -c agora/m);
   assert.match(text("usr/share/doc/agora/LICENSE-APACHE"), /Apache License/);
 });

@@ -66,7 +66,7 @@ async function behindNginx(t, config = "", edit = (site) => site) {
     const [response, socket] = await once(sent, event);
     return socket ?? response;
   }
-  await eventually(() => ask("/"));
+  await eventually(() => ask("/agora/healthz"));
   return { relay, ask, url: `https://127.0.0.1:${port}/agora/` };
 }
 
