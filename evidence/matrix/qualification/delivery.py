@@ -105,7 +105,9 @@ def judge_race(seen: Json) -> Json:
 
 def observe_long_history(bench: Bench) -> Json:
     topic, lively = new_topic(), new_topic()
-    writer = bench.relay(bench.a, topic, lively)
+    # An origin reads nothing back, which spares the homeserver a sync for each record.
+    writer = bench.relay(bench.a, role="origin")
+    writer.publish([record(lively)])
     sent = writer.submit(records(topic, HISTORY, size=2048))
     # In stages, so that no single wait has to cover it all on a slow machine.
     for stage in [*sent[::64], sent[-1]]:
@@ -113,11 +115,11 @@ def observe_long_history(bench: Bench) -> Json:
 
     reader = bench.relay(bench.b, topic, lively)
     reader.await_room(lively, "complete")
-    wait_for("a first page", lambda: reader.count(topic) >= 64, interval=0.02)
+    wait_for("a first page", lambda: reader.count(topic) >= 64)
     writer.submit([record(lively)])
-    reader.await_records(lively, 1)
+    reader.await_records(lively, 2)
     at_live_delivery = reader.count(topic)
-    before_crash = wait_for("more pages", lambda: (n := reader.count(topic)) >= 192 and n, 0.02)
+    before_crash = wait_for("more pages", lambda: (n := reader.count(topic)) >= 192 and n)
     reader.stop(crash=True)
     # With no homeserver to ask, the relay can show only what it had committed.
     bench.b.stop()

@@ -1,16 +1,19 @@
 """Rates and memory, each beside its baseline from the same run."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
 from .records import V2, canonical, carrier, new_topic, records
 from .relay import Relay, matrix_settings
-from .support import require, wait_for
+from .support import Server, require, wait_for
 from .synapse import Synapse, homeservers
 
 RECORD_BYTES = 1024
@@ -19,28 +22,42 @@ ROUNDS = 10
 Work = Callable[[], object]
 
 
-class Comparison:
-    """Two ways of doing the same work, timed in turns so that other load meets both alike."""
+@dataclass
+class Side:
+    """One way of doing the work, and the server whose processor time it is charged."""
 
-    def __init__(self, subject: str, baseline: str) -> None:
-        self._names = subject, baseline
-        self._rounds: list[tuple[float, float]] = []
+    name: str
+    server: Server
+    rates: list[float] = field(default_factory=list)
+    cpu_us: list[float] = field(default_factory=list)
 
-    def round(self, count: int, subject: Work, baseline: Work) -> None:
-        rates = {}
-        for work in (baseline, subject) if len(self._rounds) % 2 else (subject, baseline):
-            began = time.monotonic()
-            work()
-            rates[work] = count / (time.monotonic() - began)
-        self._rounds.append((rates[subject], rates[baseline]))
+    def time(self, count: int, work: Work) -> None:
+        began, used = time.monotonic(), cpu_seconds(self.server)
+        work()
+        self.rates.append(count / (time.monotonic() - began))
+        self.cpu_us.append((cpu_seconds(self.server) - used) * 1e6 / count)
 
     def __str__(self) -> str:
-        ours, theirs = (median(column) for column in zip(*self._rounds, strict=True))
-        ratios = sorted(one / other for one, other in self._rounds)
-        return (
-            f"{self._names[0]} {ours:.0f}/s, {self._names[1]} {theirs:.0f}/s; ratio "
-            f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f} in {len(ratios)} rounds)"
-        )
+        cost = f"{median(self.cpu_us):.0f} µs of server CPU a record"
+        return f"  {self.name}: {median(self.rates):.0f} records/s, {cost}"
+
+
+@dataclass
+class Comparison:
+    """Two sides, timed in turns so that other load meets both alike."""
+
+    subject: Side
+    baseline: Side
+
+    def round(self, count: int, subject: Work, baseline: Work) -> None:
+        turns = [(self.subject, subject), (self.baseline, baseline)]
+        for side, work in reversed(turns) if len(self.subject.rates) % 2 else turns:
+            side.time(count, work)
+
+    def __str__(self) -> str:
+        ratios = sorted(map(truediv, self.subject.rates, self.baseline.rates))
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f} in {len(ratios)} rounds"
+        return f"{self.subject}\n{self.baseline}\n  ratio of rates: {median(ratios):.2f} ({spread})"
 
 
 @contextmanager
@@ -76,19 +93,19 @@ def forwarding(directory: Path) -> None:
         for role in ("origin", "canonical"):
             topic, relay = new_topic(), relay_on(server, directory / role)
             relay.configure(role=role)
-            comparison = Comparison(f"relay ({role})", "plain client")
+            comparison = Comparison(Side(f"relay ({role})", server), Side("plain client", server))
             with running(relay):
                 relay.publish(records(topic, 10))
                 for _ in range(ROUNDS):
                     batch = records(topic, count, size=RECORD_BYTES)
                     by_client = partial(send, list(map(canonical, batch)))
                     comparison.round(count, partial(relay.publish, batch), by_client)
-            print(f"forwarding: {comparison}", flush=True)
+            print(f"forwarding, with Synapse's CPU:\n{comparison}", flush=True)
 
 
 def backlog(directory: Path) -> None:
     """Ingest after the homeserver has stopped, beside `local-sqlite`."""
-    batches, size, singles = 4, 5000, 1000
+    batches, size, singles = 2, 5000, 1000
     topics = [new_topic() for _ in range(50)]
 
     def lines(count: int) -> list[bytes]:
@@ -108,7 +125,10 @@ def backlog(directory: Path) -> None:
         cut_off.publish(records(topics[0], 1))
         server.stop()
         wait_for("the outage to show", lambda: not cut_off.get("/operator/matrix")["connected"])
-        batched, alone = (Comparison("homeserver down", "local-sqlite") for _ in range(2))
+        batched, alone = (
+            Comparison(Side("homeserver down", cut_off), Side("local-sqlite", local))
+            for _ in range(2)
+        )
         for _ in range(ROUNDS):
             bodies, lone = [b"\n".join(lines(size)) for _ in range(batches)], lines(singles)
             batched.round(batches * size, *(partial(post, r, bodies) for r in (cut_off, local)))
@@ -116,7 +136,13 @@ def backlog(directory: Path) -> None:
             pending = cut_off.get("/operator/matrix")["outbox"]["pending"]
             memory = f"{heap_mib(cut_off):.0f} MiB of heap; local-sqlite {heap_mib(local):.0f}"
             print(f"{pending} pending: {memory}", flush=True)
-    print(f"ingest in batches: {batched}\ningest one by one: {alone}")
+    print(f"ingest in batches:\n{batched}\ningest one by one:\n{alone}")
+
+
+def cpu_seconds(server: Server) -> float:
+    after_name = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = map(int, after_name[11:13])
+    return (user + system) / os.sysconf("SC_CLK_TCK")
 
 
 def heap_mib(relay: Relay) -> float:

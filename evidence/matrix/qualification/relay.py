@@ -7,7 +7,17 @@ from typing import Any
 from urllib.parse import quote
 
 from .records import canonical
-from .support import AGORA, LOOPBACK, Json, Server, http_client, require, reserved_port, wait_for
+from .support import (
+    AGORA,
+    ENVIRONMENT,
+    LOOPBACK,
+    Json,
+    Server,
+    http_client,
+    require,
+    reserved_port,
+    wait_for,
+)
 from .synapse import Account
 
 
@@ -33,7 +43,12 @@ class Relay(Server):
 
     def command(self, *arguments: str) -> Json:
         done = subprocess.run(
-            [AGORA, *arguments], cwd=self.directory, capture_output=True, text=True, check=False
+            [AGORA, *arguments],
+            cwd=self.directory,
+            env=ENVIRONMENT,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         return {"status": done.returncode, "output": done.stdout + done.stderr}
 

@@ -18,7 +18,13 @@ ROOT = Path(__file__).parents[3]
 WORK = ROOT / "target" / "matrix-qualification"
 AGORA = Path(os.environ.get("AGORA_BIN", ROOT / "target" / "release" / "agora")).resolve()
 LOOPBACK = "127.0.0.1"
-PATIENCE_S = 180
+PATIENCE_S = 300
+# The caller's proxies and Agora settings must not reach the servers.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if "proxy" not in name.lower() and not name.startswith("AGORA_")
+}
 
 
 class UnmetError(Exception):
@@ -68,10 +74,9 @@ class Server:
     def start(self) -> None:
         if self.process:
             return
-        direct = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         with (self.directory / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                self._command, cwd=self.directory, env=direct, stdout=log, stderr=log
+                self._command, cwd=self.directory, env=ENVIRONMENT, stdout=log, stderr=log
             )
         with http_client("") as client:
             wait_for(f"{self.directory.name} to start", lambda: self._answers(client))

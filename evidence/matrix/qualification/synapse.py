@@ -73,8 +73,14 @@ class Synapse(Server):
             **dict.fromkeys(["enable_media_repo", "enable_search"], False),
             "background_updates": {"sleep_enabled": False},
             "bcrypt_rounds": 4,
+            "gc_thresholds": [100_000, 50, 50],
         }
-        quiet = {"version": 1, "disable_existing_loggers": False, "root": {"level": "WARNING"}}
+        quiet = {
+            "version": 1,
+            "disable_existing_loggers": False,
+            "handlers": {"stderr": {"class": "logging.StreamHandler"}},
+            "root": {"level": "WARNING", "handlers": ["stderr"]},
+        }
         (self.directory / "homeserver.yaml").write_text(json.dumps(settings))
         (self.directory / "log.yaml").write_text(json.dumps(quiet))
 
