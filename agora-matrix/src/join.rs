@@ -216,7 +216,7 @@ impl Joiner {
 
 /// What to tell the operator, if `failure` is more than a passing one.
 fn obstacle(room: &Room, failure: &Failure) -> Option<&'static str> {
-    if failure.is("M_FORBIDDEN") {
+    if failure.is_forbidden() {
         Some("matrix-join-forbidden")
     } else if room.room_id.is_some() && failure.has_status(StatusCode::NOT_FOUND) && !failure.is("")
     {

@@ -96,6 +96,14 @@ impl Failure {
         matches!(self, Self::Refused { status, .. } if *status == wanted)
     }
 
+    /// Whether the account is kept out of this room. Synapse gives `M_BAD_STATE` for a ban, and
+    /// `M_UNKNOWN` for a room or an alias that its admin has barred. A proxy's bare 403 and a limit
+    /// on the whole account say nothing about the room.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        let by_another_name = self.is("M_BAD_STATE") || self.is("M_UNKNOWN");
+        self.is("M_FORBIDDEN") || (by_another_name && self.has_status(StatusCode::FORBIDDEN))
+    }
+
     /// The milliseconds for which the homeserver asks to be left alone.
     pub(crate) fn retry_after(&self) -> Option<u128> {
         match self {

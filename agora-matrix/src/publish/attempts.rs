@@ -68,7 +68,7 @@ impl Attempt {
             }
         }
         let cause = failure.to_string();
-        let code = if failure.is("M_FORBIDDEN") {
+        let code = if failure.is_forbidden() {
             "matrix-forbidden"
         } else if failure.has_status(StatusCode::BAD_REQUEST) {
             "matrix-refused"
@@ -122,6 +122,7 @@ mod tests {
             Failure::refused(500, "M_UNKNOWN"),
             Failure::refused(502, ""),
             Failure::refused(404, ""),
+            Failure::refused(403, ""),
             Failure::refused(403, "M_RESOURCE_LIMIT_EXCEEDED"),
         ] {
             for count in 0..LIMIT {

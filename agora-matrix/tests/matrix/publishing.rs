@@ -81,6 +81,19 @@ async fn forbidden_blocks_after_three_attempts_until_retried() {
 }
 
 #[tokio::test]
+async fn a_ban_or_a_barred_room_blocks_like_any_other_refusal() {
+    for code in ["M_BAD_STATE", "M_UNKNOWN"] {
+        let bench = Bench::start(|_| ()).await;
+        bench.published_elsewhere("a", 1);
+        bench.server.inject(Call::Join, vec![Fault::error(403, code); 1000]);
+        let record = bench.submit("a").await;
+        bench.hurry_until(async || bench.state(&record).await == State::Blocked).await;
+        assert_eq!(bench.outcome(&record).await.1, "matrix-forbidden");
+        assert_eq!(bench.room("a").await.reason.unwrap(), "matrix-join-forbidden");
+    }
+}
+
+#[tokio::test]
 async fn a_crash_in_the_third_attempt_leaves_the_outcome_unknown() {
     let bench = Bench::start(|_| ()).await;
     bench.server.inject(Call::Send, forbidden(2).into_iter().chain([Fault::Hang]));
