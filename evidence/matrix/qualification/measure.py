@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from operator import truediv
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from .records import V2, canonical, carrier, new_topic, records
 from .relay import Relay, matrix_settings
@@ -38,7 +38,7 @@ class Side:
         self.cpu_us.append((cpu_seconds(self.server) - used) * 1e6 / count)
 
     def __str__(self) -> str:
-        cost = f"{median(self.cpu_us):.0f} µs of server CPU a record"
+        cost = f"{mean(self.cpu_us):.0f} µs of server CPU a record"
         return f"  {self.name}: {median(self.rates):.0f} records/s, {cost}"
 
 
@@ -105,7 +105,7 @@ def forwarding(directory: Path) -> None:
 
 def backlog(directory: Path) -> None:
     """Ingest after the homeserver has stopped, beside `local-sqlite`."""
-    batches, size, singles = 2, 5000, 1000
+    batches, size, singles = 2, 2500, 100
     topics = [new_topic() for _ in range(50)]
 
     def lines(count: int) -> list[bytes]:
