@@ -31,7 +31,6 @@ export function firstSteps(title, topic) {
   return h(
     "section",
     { class: "panel welcome" },
-    h("img", { src: "console/icon.svg", alt: "", width: 48, height: 48 }),
     h("h2", {}, title),
     h(
       "p",
