@@ -36,13 +36,16 @@ impl Format {
     pub(crate) async fn open(&self, directory: &Path) -> Result<Database, OpenError> {
         let path = directory.join(self.file_name);
         let failed = |error| OpenError::sql(&path, error);
-        if path.metadata().is_ok_and(|file| file.len() > 0) {
+        let mut writing = options(&path);
+        if file_size(&path) == 0 {
+            // Setting it again would write to the file, be it damaged or on a full disk.
+            writing = writing.auto_vacuum(SqliteAutoVacuum::Incremental);
+        } else {
             // Read-only first, so that a file that is refused stays as it was.
             self.inspect(directory).await?.close().await.map_err(failed)?;
         }
-        let mut writer = options(&path)
+        let mut writer = writing
             .create_if_missing(true)
-            .auto_vacuum(SqliteAutoVacuum::Incremental)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")

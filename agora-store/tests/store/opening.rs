@@ -77,6 +77,15 @@ async fn the_file_is_a_wal_database_that_can_shrink_on_a_sqlite_without_the_wal_
 }
 
 #[tokio::test]
+async fn opening_writes_nothing() {
+    let folder = filled().await;
+    let file = folder.path().join("agora.sqlite");
+    let before = fs::read(&file).unwrap();
+    open(folder.path()).await.unwrap().close().await;
+    assert!(fs::read(&file).unwrap() == before);
+}
+
+#[tokio::test]
 async fn a_newer_database_is_refused_untouched() {
     let folder = filled().await;
     tamper(folder.path(), "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1").await;
