@@ -20,9 +20,10 @@ use crate::relay::{mebibytes, real};
 
 const TOPIC: &str = "slow";
 const STALLED: usize = 200;
-const LARGE_RECORD_BYTES: usize = 40_000;
+/// Nearly the most that a comment may have.
+const LARGE_TEXT_BYTES: usize = 16_000;
 /// Batches of 1 MB.
-const LARGE_BATCH: usize = 25;
+const LARGE_BATCH: usize = 61;
 const MEGABYTES: usize = 500;
 const MAX_LOG_BYTES: u64 = 64_000_000;
 /// After the first fifth, by which every buffer and cache is full.
@@ -80,7 +81,7 @@ impl Trial {
     ) -> anyhow::Result<Vec<RecordId>> {
         let (mut link, mut ids) = (server.link().await?, Vec::new());
         let enlarge = |note: Note| Note {
-            text: note.text.repeat(LARGE_RECORD_BYTES.div_ceil(note.text.len())),
+            text: note.text.repeat(LARGE_TEXT_BYTES.div_ceil(note.text.len())),
             ..note
         };
         for _ in 0..megabytes {
