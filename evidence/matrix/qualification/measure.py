@@ -39,7 +39,7 @@ class Side:
 
     def __str__(self) -> str:
         cost = f"{mean(self.cpu_us):.0f} µs of server CPU a record"
-        return f"  {self.name}: {median(self.rates):.0f} records/s, {cost}"
+        return f"  {self.name}: {median(self.rates):.1f} records/s, {cost}"
 
 
 @dataclass
@@ -81,7 +81,7 @@ def forwarding(directory: Path) -> None:
 
     An origin does just the client's job. A canonical relay also reads each event back.
     """
-    count = 50
+    count = 20
     with homeservers(directory, "a") as (server,):
         plain = server.account()
         room = plain.create_room(new_topic())
