@@ -17,7 +17,6 @@ const DIGEST_ALGORITHM: &str = "result/digest-alg";
 pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestamp) -> String {
     let mut members = describe(query);
     let mut set = |name: &str, value: Value| members.insert(name.to_owned(), value);
-    set("result/record-ids", page.records.iter().map(|record| record.id.to_string()).collect());
     set("result/count", page.records.len().into());
     if let Some(cursor) = &page.next_cursor {
         set("result/next-cursor", cursor.as_str().into());
@@ -28,10 +27,12 @@ pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestam
     if query.back.is_some() {
         members["query/filter"]["from-sequence"] = (page.start + 1).into();
     }
-    let digest = covered_digest(&members);
+    // The ids are most of the text, and are written once. They sort after every other member but
+    // `schema` and `signature`, so those three are appended.
+    let ids = ids_member(page);
+    let digest = Digest::of_parts([left_open(&members).as_bytes(), ids.as_bytes(), b"}"]);
     members.extend(
         [
-            ("schema", "agora-query-attestation.v1".to_owned()),
             ("attestation/id", format!("{ID_PREFIX}{}", b64::encode(digest.0))),
             ("attested/at", time::format(now)),
             ("relay/id", relay.relay_id.clone()),
@@ -40,12 +41,31 @@ pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestam
         ]
         .map(|(name, value)| (name.to_owned(), value.into())),
     );
-    let mut text = json::canonical_without(&members, &[]);
+    let mut text =
+        [left_open(&members).as_str(), &ids, r#","schema":"agora-query-attestation.v1"}"#].concat();
     let (key, value) = (relay.key.public(), relay.key.sign(&text));
     let signature = json!({ "alg": "ed25519", "key/public": key, "value": value });
-    // `signature` sorts last, so the text that it signs needs no second pass.
     text.pop();
     format!("{text},\"signature\":{signature}}}")
+}
+
+/// The canonical form of `members`, without its closing brace.
+fn left_open(members: &json::Object) -> String {
+    let mut text = json::canonical_without(members, &[]);
+    text.pop();
+    text
+}
+
+fn ids_member(page: &Page) -> String {
+    let mut text = String::with_capacity(32 + 56 * page.records.len());
+    text.push_str(r#","result/record-ids":["#);
+    for (index, record) in page.records.iter().enumerate() {
+        text.push_str(if index == 0 { "\"" } else { ",\"" });
+        text.push_str(Digest::PREFIX);
+        b64::append(record.id.0, &mut text);
+        text.push('"');
+    }
+    text + "]"
 }
 
 /// Checks that `attestation` is signed, and says that `query` was answered with exactly the

@@ -8,7 +8,8 @@
 use agora_core::ports::{Found, Marks, Position, Row, Scan, Slice};
 use agora_core::{Digest, Filter, Fingerprint, RecordId, Scope, Topic};
 use bytes::Bytes;
-use sqlx::{AssertSqlSafe, SqlitePool};
+use sqlx::sqlite::SqliteRow;
+use sqlx::{AssertSqlSafe, Row as _, SqlitePool};
 
 use crate::columns::{self, integer, list};
 use crate::error::bad_value;
@@ -43,10 +44,17 @@ const IS_DANGLING: &str = "
 
 const RANGE: &str = "position > ?1 AND position <= ?2";
 
-/// Positions with their marks, fixed-width keys, bodies, topic keys, and two positions.
-type Packed = (Option<String>, Option<Vec<u8>>, Option<Vec<u8>>, Option<String>, u64, u64);
+/// A packed row, as the owner of its bodies' bytes.
+struct Bodies(SqliteRow);
 
-/// The statement that packs the records at `positions`, with `extras` as its last two columns.
+impl AsRef<[u8]> for Bodies {
+    fn as_ref(&self) -> &[u8] {
+        self.0.try_get(2).unwrap_or_default()
+    }
+}
+
+/// The statement that packs the records at `positions` into these columns: positions with their
+/// marks, fixed-width keys, bodies, topic keys, and `extras`.
 fn packing(positions: &str, with_topics: bool, extras: &str) -> AssertSqlSafe<String> {
     let topics = if with_topics {
         "group_concat((SELECT key FROM topics WHERE id = r.topic), char(10))"
@@ -63,11 +71,10 @@ fn packing(positions: &str, with_topics: bool, extras: &str) -> AssertSqlSafe<St
 }
 
 /// Neither a canonical form nor a topic key holds a line feed.
-fn unpack(packed: Packed, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row>> {
-    let (Some(marked), Some(keys), Some(bodies), topics, ..) = packed else {
-        return Ok(Vec::new());
-    };
-    let bodies = Bytes::from(bodies);
+fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row>> {
+    let Some(marked): Option<String> = packed.try_get(0)? else { return Ok(Vec::new()) };
+    let (keys, topics): (Vec<u8>, Option<String>) = (packed.try_get(1)?, packed.try_get(3)?);
+    let bodies = Bytes::from_owner(Bodies(packed));
     let mut ends = memchr::memchr_iter(b'\n', &bodies).chain([bodies.len()]);
     let mut topics = topics.as_deref().unwrap_or_default().split('\n');
     let (keys, _) = keys.as_chunks::<64>();
@@ -75,7 +82,8 @@ fn unpack(packed: Packed, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row>> 
     let mut start = 0;
     for (marked, keys) in marked.split(',').zip(keys) {
         let marked: u64 = marked.parse().map_err(|_| bad_value("records.position"))?;
-        let end = ends.next().ok_or_else(|| bad_value("records.body"))?;
+        let end =
+            ends.next().filter(|end| *end > start).ok_or_else(|| bad_value("records.body"))?;
         let [author, delegation] = [2, 3].map(|index| Fingerprint(keys.as_chunks().0[index]));
         rows.push(Row {
             position: marked / MARKS,
@@ -103,8 +111,8 @@ fn unpack(packed: Packed, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row>> 
 }
 
 pub(crate) async fn find(readers: &SqlitePool, id: RecordId) -> sqlx::Result<Option<Found>> {
-    let statement = packing("SELECT position FROM records WHERE id = ?", true, "0, 0");
-    let packed = sqlx::query_as(statement).bind(id.0).fetch_one(readers).await?;
+    let statement = packing("SELECT position FROM records WHERE id = ?", true, "NULL");
+    let packed = sqlx::query(statement).bind(id.0).fetch_one(readers).await?;
     if let Some(row) = unpack(packed, None)?.pop() {
         return Ok(Some(Found::Record(row)));
     }
@@ -125,7 +133,7 @@ pub(crate) async fn scan(readers: &SqlitePool, scan: Scan<'_>) -> sqlx::Result<S
     let plan = Plan::of(scope, filter);
     let only_topic = if let Scope::Topic(topic) = scope { Some(topic) } else { None };
     let extras = format!("{}, {}", pruned_through(scope), plan.examined_through());
-    let packed: Packed = sqlx::query_as(packing(&plan.positions(), only_topic.is_none(), &extras))
+    let packed = sqlx::query(packing(&plan.positions(), only_topic.is_none(), &extras))
         .bind(integer(after))
         .bind(integer(through))
         .bind(integer(limit))
@@ -138,7 +146,7 @@ pub(crate) async fn scan(readers: &SqlitePool, scan: Scan<'_>) -> sqlx::Result<S
         .bind(filter.author.as_ref().map(|author| author.fingerprint().0))
         .fetch_one(readers)
         .await?;
-    let (.., pruned_through, examined_through) = packed;
+    let (pruned_through, examined_through) = (packed.try_get(4)?, packed.try_get(5)?);
     Ok(Slice { rows: unpack(packed, only_topic)?, examined_through, pruned_through })
 }
 

@@ -66,7 +66,6 @@ impl Page {
 }
 
 /// What a walk through the log found.
-#[derive(Default)]
 struct Walk {
     records: Vec<Served>,
     reached: Position,
@@ -117,7 +116,8 @@ impl Relay {
     ) -> Result<Walk, Refusal> {
         let policy = self.policy();
         let Query { scope, filter, .. } = query;
-        let mut walk = Walk { reached: after, ..Walk::default() };
+        let records = Vec::with_capacity(query.limit);
+        let mut walk = Walk { records, reached: after, pruned_through: 0 };
         let mut bytes = 0;
         let mut limit = MAX_SLICE_ROWS.min(query.limit + 1);
         for _ in 0..MAX_SLICES {
