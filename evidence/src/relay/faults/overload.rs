@@ -16,6 +16,8 @@ use crate::relay::real;
 use crate::relay::server::{BATCH_CONNECTIONS, Server};
 
 const TOPIC: &str = "busy";
+/// Connections lie idle while the load is signed.
+const SETTINGS: &str = "limits.header_timeout = '1h'";
 const EXCESS: u32 = 10;
 const BATCH_LINES: usize = 200;
 /// Batches that are timed to find the sustainable rate. The overload lasts five times as long.
@@ -86,7 +88,7 @@ impl Watch {
 impl Trial {
     /// The load is open: requests go out on time, however many wait for an answer.
     pub(super) async fn overload(&self) -> anyhow::Result<String> {
-        let (server, count) = (self.site("")?.start().await?, self.scale.of(CALIBRATION));
+        let (server, count) = (self.site(SETTINGS)?.start().await?, self.scale.of(CALIBRATION));
         let batches =
             |count| (0..count).map(|_| self.batch(TOPIC, BATCH_LINES)).collect::<Vec<_>>();
         let (first, mut links) = (batches(count), server.links(BATCH_CONNECTIONS).await?);
@@ -138,7 +140,7 @@ impl Trial {
     }
 
     pub(super) async fn crowd(&self) -> anyhow::Result<String> {
-        let server = self.site("limits.header_timeout = '1m'")?.start().await?;
+        let server = self.site(SETTINGS)?.start().await?;
         let before = self.fill(&server, TOPIC, 100).await?.len();
         let request = |number: usize| {
             if number.is_multiple_of(10) {
