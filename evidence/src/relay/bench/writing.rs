@@ -48,15 +48,15 @@ impl Bench {
     }
 
     pub(super) async fn batch(&mut self) -> anyhow::Result<()> {
-        let (single, batched) = ([Contender::Agora(self.agora("").await?)], self.agora("").await?);
+        let (single, bulk) = ([Contender::Agora(self.agora("").await?)], self.agora("").await?);
         let notes = self.corpus.notes(self.scale.of(HELD_AT_FIRST));
         single[0].fill(&self.corpus, &notes).await?;
-        batched.fill(&self.corpus, &notes).await?;
+        bulk.fill(&self.corpus, &notes).await?;
         let (mut singles, mut batches) = (Series::default(), Series::default());
         for _ in self.rounds() {
             singles.0.push(self.ingest_round(&single[0]).await?);
             let notes = self.corpus.notes(self.scale.of(BATCHED));
-            batches.0.push(self.batch_round(&batched, &Batch::all(&self.corpus, &notes)).await?);
+            batches.0.push(self.batch_round(&bulk, &Batch::all(&self.corpus, &notes)).await?);
         }
         self.report.load("Single ingest, beside batches", &singles);
         self.report.load("Batch ingest, 1,000 a request", &batches);

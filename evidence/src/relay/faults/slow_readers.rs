@@ -114,6 +114,8 @@ impl Trial {
         let reading = async {
             let started = Instant::now();
             while received.len() < stored.borrow().len() {
+                // After a gap, the stream would stay short for ever.
+                ensure!(started.elapsed() < Duration::from_mins(3), "the stream never caught up");
                 received.push(stream.next_id().await?);
             }
             let (took, meanwhile) = (started.elapsed(), received.len() - backlog);

@@ -23,8 +23,8 @@ impl Trial {
         for number in 0..TOPICS {
             self.fill(&server, &corpus::topic(number), each).await?;
         }
-        let size = || file_bytes(&server.site.data(), "agora.sqlite").map(mebibytes);
-        let (before, kept, doomed) = (size()?, each / 10, (each - each / 10) * TOPICS);
+        let on_disk = || file_bytes(&server.site.data(), "agora.sqlite").map(mebibytes);
+        let (before, kept, doomed) = (on_disk()?, each / 10, (each - each / 10) * TOPICS);
         server.site.configure(&format!(
             "retention.rules = [{{ topic = 'load/*', max_count = {kept} }}]"
         ))?;
@@ -44,7 +44,7 @@ impl Trial {
             // A sweep is counted once it has given the space back too.
             let evicted = async || server.count("/activity/evicted/records").await;
             until("the sweep", async || Ok(evicted().await? > 0)).await?;
-            Ok((evicted().await?, size()?))
+            Ok((evicted().await?, on_disk()?))
         };
         let writing = async { writing.await.map(|_: Vec<()>| ()) };
         let (evicted, after) = during(sweeping, writing).await?;
