@@ -116,9 +116,8 @@ impl Serve {
             // An open stream would hold the listener's drain to its end.
             relay.end_subscriptions();
         };
-        let serving = tokio::spawn(listener.serve(api.into_routes(), shutdown.clone()));
-        upkeep.await;
-        serving.await?;
+        // On this thread and not as a task, or accepting would queue behind thousands of requests.
+        tokio::join!(listener.serve(api.into_routes(), shutdown.clone()), upkeep);
         background.shutdown().await;
         tokio::join!(store.close(), vault_store.close());
         if let Some(router) = router {
