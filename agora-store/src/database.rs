@@ -69,6 +69,8 @@ impl Format {
         let readers = SqlitePoolOptions::new()
             .max_connections(u32::try_from(cores).unwrap_or(u32::MAX).clamp(2, 8))
             .acquire_timeout(READER_WAIT)
+            // sqlx would log a warning for every read of an overloaded relay.
+            .acquire_slow_threshold(Duration::MAX)
             .idle_timeout(READER_IDLE)
             .test_before_acquire(false)
             .connect_lazy_with(options(&path).read_only(true));

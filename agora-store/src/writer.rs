@@ -1,4 +1,4 @@
-//! The one task that writes.
+//! The one thread that writes.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -69,7 +69,7 @@ impl Published {
     }
 }
 
-/// The way to the writing task.
+/// The way to the writing thread.
 pub(crate) struct Writer {
     jobs: mpsc::Sender<Job>,
     pub(crate) published: Arc<Published>,
@@ -88,7 +88,9 @@ impl Writer {
             log,
             next_truncation: Instant::now(),
         };
-        tokio::spawn(session.serve(queue));
+        // As a task it would wait behind every ready request, at each statement of a transaction.
+        let runtime = tokio::runtime::Handle::current();
+        std::thread::spawn(move || runtime.block_on(session.serve(queue)));
         Self { jobs, published }
     }
 
@@ -144,7 +146,7 @@ impl Writer {
     }
 }
 
-/// The write connection, and what its task remembers.
+/// The write connection, and what its thread remembers.
 pub(crate) struct Session {
     pub(crate) connection: SqliteConnection,
     pub(crate) topic_ids: HashMap<Topic, i64>,

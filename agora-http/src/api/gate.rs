@@ -57,7 +57,7 @@ pub(super) async fn gate(
     response
 }
 
-/// A read holds its slot until it is answered. Writes have the store's queue for a bound.
+/// A read holds its slot until it is answered. A write takes one once its body is here.
 fn let_in<'a>(
     api: &'a Api,
     request: &Request,

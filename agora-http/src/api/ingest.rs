@@ -20,7 +20,7 @@ use super::visitor::Visitor;
 use super::{Routes, Shared, records};
 use crate::{MAX_BATCH_BYTES, MAX_BATCH_LINES};
 
-/// A batch of so few records costs no more than single requests do, and needs no slot.
+/// A batch of so few records costs no more than single requests do, and counts as they do.
 const SMALL_BATCH: usize = 16;
 
 pub(super) fn routes() -> Routes {
@@ -45,6 +45,7 @@ async fn submit(
     body: Body,
 ) -> Answer {
     let upload = api.upload(body, MAX_RECORD_TEXT_BYTES).await?;
+    let _slot = api.throttle.submissions.take(1)?;
     api.throttle.records.charge(visitor, 1)?;
     let started = Instant::now();
     let origin = Origin::Submitted { topic: Some(topic), caller: visitor.caller };
@@ -71,7 +72,10 @@ async fn submit_batch(
 ) -> Answer {
     let upload = api.upload(body, MAX_BATCH_BYTES).await?;
     let (numbers, texts) = split_lines(&upload.bytes)?;
-    let _slot = api.throttle.batches.take(usize::from(texts.len() > SMALL_BATCH))?;
+    let _slot = match texts.len() {
+        few @ ..=SMALL_BATCH => api.throttle.submissions.take(few)?,
+        _ => api.throttle.batches.take(1)?,
+    };
     api.throttle.records.charge(visitor, texts.len())?;
     let origin = Origin::Submitted { topic: None, caller: visitor.caller };
     let outcomes = api.relay.ingest_all(&texts, &origin).await;

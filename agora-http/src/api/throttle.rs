@@ -18,6 +18,9 @@ use super::visitor::Visitor;
 
 /// Request bodies held in memory at once.
 const UPLOAD_BYTES: usize = 128 << 20;
+/// Single records being verified or stored at once. The surplus is refused before it costs a
+/// verification.
+const SUBMISSIONS: usize = 1024;
 /// Batches being verified at once.
 const BATCHES: usize = 16;
 /// Rested clients are forgotten after this many charges, which bounds the table.
@@ -27,6 +30,7 @@ pub(super) struct Throttle {
     pub(super) requests: Rate,
     pub(super) records: Rate,
     pub(super) reads: Cap,
+    pub(super) submissions: Cap,
     pub(super) batches: Cap,
     pub(super) upload_bytes: Cap,
     pub(super) streams: Arc<Streams>,
@@ -47,6 +51,7 @@ impl Throttle {
             requests: rate("requests", limits.requests_per_second, limits.request_burst),
             records: rate("records", limits.records_per_second, limits.record_burst),
             reads: cap("reads", limits.max_reads.get() as usize),
+            submissions: cap("records", SUBMISSIONS),
             batches: cap("batches", BATCHES),
             upload_bytes: cap("uploads", UPLOAD_BYTES),
             streams: Arc::new(Streams {

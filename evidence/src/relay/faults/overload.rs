@@ -157,9 +157,14 @@ impl Trial {
             watch.stored.update(|count| count + usize::from(answer.status == 201));
             watch.is_refusal(&answer, asked).map(drop)
         });
+        let started = Instant::now();
         during(load, watch.probe(&server)).await?;
+        let rate = real(watch.stored.get()) / started.elapsed().as_secs_f64();
         let seen = watch.judge(&server, before).await?;
-        Ok(format!("{} requests on {CROWD} connections. {seen}", requests.len()))
+        Ok(format!(
+            "Of {} requests on {CROWD} connections, it stored {rate:.0} records a second. {seen}",
+            requests.len()
+        ))
     }
 
     pub(super) async fn descriptors(&self) -> anyhow::Result<String> {
