@@ -27,7 +27,7 @@ use crate::relay::process::Process;
 const TEXT_NOTE: u32 = 1;
 const CREATED_AT: u64 = 1_735_689_600;
 /// Nostr's envelope is shorter than Agora's by this much, so its text is made longer.
-const PADDING: usize = 132;
+const PADDING: usize = 163;
 const PATIENCE: Duration = Duration::from_mins(1);
 /// The peer drops a query that meets a checkpoint, and tells nobody.
 const QUERY_PATIENCE: Duration = Duration::from_secs(1);
