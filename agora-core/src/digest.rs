@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use sha2::{Digest as _, Sha256};
+use agora_crypto::sha256;
 
 use crate::text_type::text_type;
 use crate::{InvalidText, b64};
@@ -20,11 +20,11 @@ impl Digest {
 
     /// The digest of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(Sha256::digest(bytes).into())
+        Self(sha256([bytes]))
     }
 
     pub(crate) fn of_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        Self(parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+        Self(sha256(parts))
     }
 }
 

@@ -1,9 +1,10 @@
 //! Ed25519 keys, their `did:key` names, and strict verification.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
+use agora_crypto::Verifier;
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
@@ -16,10 +17,7 @@ const MULTICODEC: [u8; 2] = [0xed, 0x01];
 const MULTIBASE_LENGTH: usize = 48;
 const DID_PREFIX: &str = "did:key:";
 
-thread_local! {
-    /// Keys by their first byte. Unpacking one costs a tenth of a verification.
-    static UNPACKED: RefCell<Vec<Option<VerifyingKey>>> = RefCell::new(vec![None; 256]);
-}
+static VERIFIER: LazyLock<Verifier> = LazyLock::new(Verifier::default);
 
 /// An Ed25519 public key, written in multibase: `z6Mk…`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,18 +38,11 @@ impl PublicKey {
     /// Whether `signature` is this key's over `message`. Keys and signatures of small order,
     /// which pass for many messages, never are.
     pub fn verifies(&self, message: impl AsRef<[u8]>, signature: &Signature) -> bool {
-        let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
-        self.unpacked().is_some_and(|key| key.verify_strict(message.as_ref(), &signature).is_ok())
+        VERIFIER.verifies(&self.0, message.as_ref(), &signature.0)
     }
 
     pub(crate) fn unpacked(&self) -> Option<VerifyingKey> {
-        UNPACKED.with_borrow_mut(|keys| {
-            let slot = &mut keys[usize::from(self.0[0])];
-            if slot.is_none_or(|key| *key.as_bytes() != self.0) {
-                *slot = VerifyingKey::from_bytes(&self.0).ok();
-            }
-            *slot
-        })
+        VerifyingKey::from_bytes(&self.0).ok()
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use agora_crypto::sha256;
 use http::HeaderValue;
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
@@ -36,7 +36,7 @@ impl AdmissionToken {
 
     pub(crate) fn admits(&self, field: &HeaderValue) -> bool {
         // Hashed, so that the time taken does not tell the token's length.
-        Sha256::digest(self.field()).ct_eq(&Sha256::digest(field)).into()
+        sha256([self.field()]).ct_eq(&sha256([field])).into()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
+use agora_crypto::sha256;
 
 use super::{PrivateKey, PublicKey};
 use crate::base64url;
@@ -66,7 +66,7 @@ impl Jws {
     }
 
     pub(super) fn digest(&self) -> [u8; 32] {
-        Sha256::digest(self.text.as_bytes()).into()
+        sha256([self.as_str()])
     }
 
     pub(super) fn as_str(&self) -> &str {

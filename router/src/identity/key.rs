@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
+use agora_crypto::{Verifier, sha256};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use sha2::{Digest, Sha256};
+use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 use zeroize::Zeroizing;
 
 use super::{InvalidValue, random_bytes};
@@ -15,6 +16,8 @@ use crate::base64url;
 const JWK_HEAD: &str = r#"{"crv":"Ed25519","kty":"OKP","x":""#;
 const JWK_TAIL: &str = r#""}"#;
 const ID_PREFIX: &str = "urn:ietf:params:oauth:jwk-thumbprint:sha-256:";
+
+static VERIFIER: LazyLock<Verifier> = LazyLock::new(Verifier::default);
 
 /// A public key that is canonically encoded and not of small order. Its text is the compact JWK.
 #[derive(Clone, PartialEq, Eq)]
@@ -28,7 +31,7 @@ impl PublicKey {
 
     fn new(point: VerifyingKey) -> Self {
         // The compact JWK is also the input of the RFC 7638 thumbprint.
-        let thumbprint = base64url::encode(Sha256::digest(jwk(&point)));
+        let thumbprint = base64url::encode(sha256([jwk(&point)]));
         Self { point, id: format!("{ID_PREFIX}{thumbprint}") }
     }
 
@@ -38,7 +41,7 @@ impl PublicKey {
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8; 64]) -> bool {
-        self.point.verify_strict(message, &Signature::from_bytes(signature)).is_ok()
+        VERIFIER.verifies(self.point.as_bytes(), message, signature)
     }
 }
 

@@ -6,11 +6,11 @@
 use std::io::Write;
 use std::ops::RangeInclusive;
 
+use agora_crypto::sha256;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use sha2::{Digest, Sha256};
 
 use super::{Route, VERSION, VERSION_FIELD};
 use crate::{PrivateKey, PublicKey, base64url};
@@ -112,7 +112,7 @@ fn only<'a>(fields: &'a HeaderMap, name: &HeaderName) -> Option<&'a [u8]> {
 }
 
 fn content_digest(body: &[u8]) -> String {
-    ["sha-256=:", &STANDARD.encode(Sha256::digest(body)), ":"].concat()
+    ["sha-256=:", &STANDARD.encode(sha256([body])), ":"].concat()
 }
 
 fn parameters(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use sha2::{Digest, Sha256};
+use agora_crypto::sha256;
 
 use super::bare_result;
 use crate::json::Json;
@@ -25,10 +25,7 @@ pub struct Registration {
 impl Registration {
     /// Derives both ids from the key, so that whoever has kept the key can repeat the request.
     pub fn new(name: AgentName, public_key: PublicKey) -> Self {
-        let derive = |purpose: &str| -> [u8; 16] {
-            let digest = Sha256::new_with_prefix(purpose).chain_update(public_key.id()).finalize();
-            std::array::from_fn(|index| digest[index])
-        };
+        let derive = |purpose| sha256([purpose, public_key.id()]).as_chunks::<16>().0[0];
         let (operation_id, principal_id) = (derive("operation").into(), derive("principal").into());
         Self { name, operation_id, principal_id, public_key }
     }

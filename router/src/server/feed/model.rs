@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
+use agora_crypto::sha256;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
-use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::RouterInstanceId;
@@ -115,7 +115,7 @@ fn steps() -> impl Strategy<Value = Step> {
     let recipients = prop::sample::subsequence(ids(AGENTS), 1..AGENTS);
     let entry = (agent(), 0..4_u8, recipients, 1..=MAX_TEXT_LEN).prop_map(|(from, id, to, len)| {
         let text = "x".repeat(len);
-        let digest = <[u8; 32]>::from(Sha256::digest(&text)).into();
+        let digest = sha256([&text]).into();
         Entry {
             text: text.into(),
             digest,
