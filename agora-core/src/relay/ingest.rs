@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 
 use super::Relay;
 use crate::admission::Gate;
@@ -11,13 +12,16 @@ use crate::policy::Policy;
 use crate::ports::{Checkpoint, StoreError, Transport};
 use crate::{Admitted, Origin, Outcome, Record, Refusal, VerifiedRecord};
 
-/// Records of a batch that are verified while the ones before them are written.
-const ROUND: usize = 512;
+/// Records of a batch that are verified while the ones before them are written. Smaller rounds
+/// are slower, since each commit writes most of the same index pages again.
+const ROUND: usize = 1024;
 /// Fewer are not worth a thread of their own.
 const LEAST_SHARE: usize = 16;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+/// Batches take turns on the cores, so that one is written while the next is verified.
+static FREE_CORES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
 
 impl Relay {
     /// Admits and stores one record. `Ok` means that it is on disk.
@@ -61,14 +65,17 @@ impl Relay {
         texts: &[Bytes],
         origin: &Origin,
     ) -> Vec<Result<Admitted, Refusal>> {
-        let admit_share = |share: &[Bytes]| {
+        let admit_share = |share: &[Bytes], core| {
             let (relay, share, origin) = (self.clone(), share.to_vec(), origin.clone());
             tokio::task::spawn_blocking(move || {
+                let _core = core;
                 share.iter().map(|text| relay.admit(text, &origin)).collect::<Vec<_>>()
             })
         };
-        let shares = texts.chunks(texts.len().div_ceil(*CORES).max(LEAST_SHARE));
-        let tasks: Vec<_> = shares.map(|share| (share.len(), admit_share(share))).collect();
+        let mut tasks = Vec::new();
+        for share in texts.chunks(texts.len().div_ceil(*CORES).max(LEAST_SHARE)) {
+            tasks.push((share.len(), admit_share(share, FREE_CORES.acquire().await)));
+        }
         let mut results = Vec::with_capacity(texts.len());
         for (count, task) in tasks {
             // A task is lost only when the runtime shuts down.

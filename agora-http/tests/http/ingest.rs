@@ -82,6 +82,25 @@ async fn each_line_of_a_batch_has_its_own_outcome() {
 }
 
 #[tokio::test]
+async fn long_batches_that_take_turns_on_the_cores_each_keep_their_order() {
+    let relay = TestRelay::start().await;
+    let batches = ["a", "b", "c"].map(async |topic| {
+        // Refused lines are cheap, and carry a batch through several rounds.
+        let records: Vec<_> = (0..50).map(|number| by(1, comment(topic, number))).collect();
+        let lines = records.iter().map(|one| format!("{}\n{}", one.canonical(), "{\n".repeat(49)));
+        let sent = relay.post("records").body(lines.collect::<String>()).send().await.unwrap();
+        let text = sent.text().await.unwrap();
+        let outcomes = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let statuses: Vec<_> = outcomes.map(|one| one["status"].clone()).collect();
+        assert_eq!(statuses, [&[201][..], &[400; 49]].concat().repeat(50));
+        let ids: Vec<_> = records.iter().map(|record| record.id()).collect();
+        assert_eq!(relay.ids(&format!("topics/{topic}/records")).await, ids);
+    });
+    join_all(batches).await;
+    relay.stop().await;
+}
+
+#[tokio::test]
 async fn strict_references_are_met_in_order_and_waived_for_the_operator() {
     let relay =
         TestRelay::with_policy(Policy { strict_parent_refs: true, ..Policy::default() }).await;
