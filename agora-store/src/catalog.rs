@@ -107,7 +107,7 @@ pub(crate) async fn look_back(
 ) -> sqlx::Result<Option<Position>> {
     let statement = format!(
         "SELECT position FROM records WHERE {} AND position <= ?3
-         ORDER BY position DESC LIMIT 1 OFFSET ?4",
+         ORDER BY position DESC LIMIT 1 OFFSET ?4 + 0",
         condition(cohort)
     );
     let query = about(cohort, statement).bind(integer(through)).bind(integer(count));
@@ -119,7 +119,7 @@ fn condition(cohort: &Cohort) -> String {
     match cohort {
         Cohort::Store => "true".to_owned(),
         Cohort::Topic(_, None) => IN_TOPIC.to_owned(),
-        Cohort::Topic(_, Some(_)) => format!("{IN_TOPIC} AND kind = ?2"),
+        Cohort::Topic(_, Some(_)) => format!("{IN_TOPIC} AND kind = CAST(?2 AS TEXT)"),
     }
 }
 

@@ -4,6 +4,9 @@
 //! `synchronous=FULL`. Readers use a pool, and never hold a snapshot past one statement. The
 //! schema, in `migrations/relay`, keeps indexes and counters by triggers.
 //!
+//! `LIMIT ? + 0` and `column = CAST(? AS …)` are for speed. SQLite plans a statement anew at each
+//! run if it has a bare parameter in such a place, unless that names a row of a single table.
+//!
 //! To add a write, pass a closure to the writer's `transact`. To change the schema, add a
 //! migration: one that was released is never edited.
 

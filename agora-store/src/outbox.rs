@@ -41,8 +41,9 @@ impl SqliteStore {
 #[async_trait]
 impl Outbox for SqliteStore {
     async fn publication(&self, id: RecordId) -> Result<Publication, StoreError> {
-        let select =
-            sqlx::query("SELECT outbox.* FROM records JOIN outbox USING (position) WHERE id = ?");
+        let select = sqlx::query(
+            "SELECT outbox.* FROM records JOIN outbox USING (position) WHERE id = CAST(? AS BLOB)",
+        );
         Ok(self.read(select.bind(id.0), publication).await?.pop().unwrap_or_default())
     }
 

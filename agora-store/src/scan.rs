@@ -2,8 +2,6 @@
 //!
 //! sqlx costs by the row, so SQL joins a whole slice into one row, which is then cut up without
 //! copying. Where a record has no delegation, its author fills the place.
-//!
-//! A bare `LIMIT ?` would make SQLite plan the statement anew each time, hence `+ 0`.
 
 use agora_core::ports::{Found, Marks, Position, Row, Scan, Slice};
 use agora_core::{Digest, Filter, Fingerprint, RecordId, Scope, Topic};
@@ -111,7 +109,8 @@ fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row
 }
 
 pub(crate) async fn find(readers: &SqlitePool, id: RecordId) -> sqlx::Result<Option<Found>> {
-    let statement = packing("SELECT position FROM records WHERE id = ?", true, "NULL");
+    let statement =
+        packing("SELECT position FROM records WHERE id = CAST(? AS BLOB)", true, "NULL");
     let packed = sqlx::query(statement).bind(id.0).fetch_one(readers).await?;
     if let Some(row) = unpack(packed, None)?.pop() {
         return Ok(Some(Found::Record(row)));
@@ -119,7 +118,7 @@ pub(crate) async fn find(readers: &SqlitePool, id: RecordId) -> sqlx::Result<Opt
     // Second, since a record only ever moves this way.
     let tombstone: Option<(Position, String, bool)> = sqlx::query_as(
         "SELECT position, key, erased FROM tombstones JOIN topics ON topics.id = topic
-         WHERE tombstones.id = ?",
+         WHERE tombstones.id = CAST(? AS BLOB)",
     )
     .bind(id.0)
     .fetch_optional(readers)
@@ -160,8 +159,9 @@ struct Plan {
 
 impl Plan {
     fn of(scope: &Scope, filter: &Filter) -> Self {
-        const BY_SUBJECT: &str = "subjects WHERE key = ?5";
-        const BY_AUTHOR: &str = "records INDEXED BY records_by_author WHERE author = ?5";
+        const BY_SUBJECT: &str = "subjects WHERE key = CAST(?5 AS BLOB)";
+        const BY_AUTHOR: &str =
+            "records INDEXED BY records_by_author WHERE author = CAST(?5 AS BLOB)";
         let keyed = match (scope, &filter.about, &filter.author) {
             (Scope::Subject(about), ..) | (_, Some(about), _) => {
                 Some((BY_SUBJECT, about.fingerprint()))
@@ -180,12 +180,14 @@ impl Plan {
         let mut unindexed = Vec::new();
         let source = if let Some((source, _)) = keyed {
             unindexed.extend((!scope.topics().is_empty()).then_some(in_topics));
-            unindexed.extend(filter.kind.is_some().then_some("kind = ?6"));
+            unindexed.extend(filter.kind.is_some().then_some("kind = CAST(?6 AS TEXT)"));
             let also_by_author = filter.about.is_some() && filter.author.is_some();
-            unindexed.extend(also_by_author.then_some("author = ?7"));
+            unindexed.extend(also_by_author.then_some("author = CAST(?7 AS BLOB)"));
             source.to_owned()
         } else if filter.kind.is_some() {
-            format!("records INDEXED BY records_by_kind WHERE {in_topics} AND kind = ?6")
+            format!(
+                "records INDEXED BY records_by_kind WHERE {in_topics} AND kind = CAST(?6 AS TEXT)"
+            )
         } else {
             format!("records INDEXED BY records_by_topic WHERE {in_topics}")
         };

@@ -89,12 +89,13 @@ async fn keep_source(
                SELECT $1, $2, $3, $4, $5, $6, $7, $8, 'accepted', $10,
                    $5 = 'v2' AND NOT $11 AND $9 <> coalesce(
                        (SELECT envelope FROM room_carriers
-                        WHERE record_id = $10 AND version = 'v2' AND NOT alternate
+                        WHERE record_id = CAST($10 AS BLOB) AND version = 'v2' AND NOT alternate
                         ORDER BY sequence LIMIT 1),
                        bytes),
                    iif($5 = 'v2', nullif($9, bytes), NULL)
                FROM author_bytes
-               WHERE id = $10 AND (SELECT count(*) FROM room_carriers WHERE record_id = $10) < $12";
+               WHERE id = CAST($10 AS BLOB) AND $12 >
+                   (SELECT count(*) FROM room_carriers WHERE record_id = CAST($10 AS BLOB))";
     with_event(sql, batch, carrier, now)
         .bind(receipt.id.0)
         .bind(receipt.is_new)

@@ -45,7 +45,7 @@ impl RoomStore for SqliteStore {
         now: Timestamp,
         horizon: Duration,
     ) -> Result<(), StoreError> {
-        let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
+        let [step, horizon] = [step, horizon].map(|span| integer(span.as_millis()));
         let update = query(
             "UPDATE outbox_lanes SET due_at = iif(due_at - $1 - $2 > $3, $2, due_at - $1)
              WHERE due_at > $2;
@@ -54,7 +54,7 @@ impl RoomStore for SqliteStore {
              UPDATE rooms SET hold_until = iif(hold_until - $1 - $2 > $3, $2, hold_until - $1)
              WHERE hold_until > $2",
         );
-        let update = update.bind(millis(step)).bind(now.as_millisecond()).bind(millis(horizon));
+        let update = update.bind(step).bind(now.as_millisecond()).bind(horizon);
         self.write(update).await.map(drop)
     }
 
@@ -81,8 +81,8 @@ impl RoomStore for SqliteStore {
     ) -> Result<(), StoreError> {
         // Reading a topic whose rooms are all joined must not cost a write.
         let settled = query(
-            "SELECT 1 FROM rooms WHERE topic = ? AND followed GROUP BY topic
-                             HAVING min(joined)",
+            "SELECT 1 FROM rooms WHERE topic = CAST(? AS TEXT) AND followed
+             GROUP BY topic HAVING min(joined)",
         );
         let settled = settled.bind(topic.as_str());
         if interest != Interest::Written && !self.read(settled, |_| Ok(())).await?.is_empty() {

@@ -41,7 +41,7 @@ pub(super) async fn get(
 ) -> sqlx::Result<Option<Vec<u8>>> {
     let found: Option<(Vec<u8>, Vec<u8>)> = sqlx::query_as(
         "SELECT coalesce(body, x''), digest FROM entries LEFT JOIN bodies USING (handle)
-         WHERE subject = ? AND artifact = ? AND deleted_at IS NULL",
+         WHERE subject = CAST(? AS TEXT) AND artifact = CAST(? AS TEXT) AND deleted_at IS NULL",
     )
     .bind(subject.as_str())
     .bind(artifact.as_str())
@@ -57,8 +57,9 @@ pub(super) async fn list(
     limit: usize,
 ) -> sqlx::Result<Vec<Artifact>> {
     let rows: Vec<EntryRow> = sqlx::query_as(
-        "SELECT * FROM entries WHERE subject = ? AND artifact > ? AND deleted_at IS NULL
-         ORDER BY artifact LIMIT ?",
+        "SELECT * FROM entries
+         WHERE subject = CAST(? AS TEXT) AND artifact > ? AND deleted_at IS NULL
+         ORDER BY artifact LIMIT ? + 0",
     )
     .bind(subject.as_str())
     .bind(after.map_or("", ArtifactId::as_str))
@@ -83,7 +84,7 @@ pub(super) async fn look_up(
          FROM (SELECT handle, digest, row_number() OVER so_far AS number,
                       sum(size) OVER so_far AS bytes
                FROM (SELECT handle, digest, size FROM entries
-                     WHERE artifact = ?1 AND handle > ?2 AND deleted_at IS NULL
+                     WHERE artifact = CAST(?1 AS TEXT) AND handle > ?2 AND deleted_at IS NULL
                      ORDER BY handle LIMIT ?3 + 1)
                WINDOW so_far AS (ORDER BY handle)) AS page
          ORDER BY handle",
