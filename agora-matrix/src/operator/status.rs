@@ -16,8 +16,6 @@ use crate::transport::Matrix;
 /// Waiting is normal. Waiting this long is worth a look.
 const OVERDUE: Duration = Duration::from_mins(10);
 
-const BLOCKED: &str = "publication(s) are blocked until retried";
-
 const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
     (RoomState::Complete, "matrix_rooms_complete", "Rooms with no known gap"),
     (RoomState::Seeking, "matrix_rooms_seeking", "Rooms that are not found or joined yet"),
@@ -29,6 +27,18 @@ const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
 ];
 
 pub(super) async fn status(matrix: &Matrix) -> Result<MatrixStatus, StoreError> {
+    transport_status(matrix).await.map(noting_blocked)
+}
+
+fn noting_blocked(mut status: MatrixStatus) -> MatrixStatus {
+    if let count @ 1.. = status.outbox.blocked {
+        status.attention.push(format!("{count} publication(s) are blocked until retried"));
+    }
+    status
+}
+
+/// Silent on blocked publications, which the relay reports itself, whatever the transport.
+async fn transport_status(matrix: &Matrix) -> Result<MatrixStatus, StoreError> {
     let mut counts = matrix.rooms.room_counts().await?;
     let mut shown = BTreeMap::new();
     for (state, count) in counts.rooms {
@@ -60,7 +70,6 @@ fn worrying_counts(matrix: &Matrix, counts: &RoomCounts, outbox: &Backlog) -> Ve
             only_if(overdue(counts.oldest_gap_since), rooms(counts, RoomState::Recovering)),
             "room(s) are recovering, and a gap has been open for over 10 minutes",
         ),
-        (outbox.blocked, BLOCKED),
         (outbox.rejected_permanent, "publication(s) were refused for good"),
         (
             only_if(overdue(outbox.oldest_pending_at), outbox.pending),
@@ -87,13 +96,12 @@ fn rooms(counts: &RoomCounts, state: RoomState) -> u64 {
 
 pub(crate) async fn transport_report(matrix: &Matrix) -> TransportReport {
     let report = TransportReport { name: "matrix", ..TransportReport::default() };
-    match status(matrix).await {
+    match transport_status(matrix).await {
         Ok(status) => TransportReport {
             connected: status.connected,
             gauges: gauges(&status, matrix.clock.now()),
-            details: serde_json::json!(status),
-            // The relay reports its blocked publications itself, whatever the transport.
-            attention: status.attention.into_iter().filter(|one| !one.ends_with(BLOCKED)).collect(),
+            attention: status.attention.clone(),
+            details: serde_json::json!(noting_blocked(status)),
             ..report
         },
         Err(error) => TransportReport { attention: vec![error.to_string()], ..report },
