@@ -12,6 +12,8 @@ use deployment::{Connection, Registry, Router};
 use crate::measure::{self, Steal, percentile};
 
 const HELD_POLLS: usize = 200;
+/// More than the Router keeps tables for, so that by turns none of them ever has one.
+const AGENTS: usize = 400;
 const BODY_LEN: usize = 1024;
 const CONNECTIONS: usize = 32;
 const ROUNDS: usize = 7;
@@ -30,7 +32,7 @@ const MAX_MEMORY_GROWTH: f64 = 0.1;
 /// Measures the Router in the binary `agora`, prints the figures, and fails if one misses its target.
 pub fn run(agora: &Path) -> anyhow::Result<()> {
     let (steal, load) = (Steal::start()?, measure::load_average()?);
-    let registry = Registry::start(agora, 1 + HELD_POLLS)?;
+    let registry = Registry::start(agora, AGENTS)?;
     let (cost, recipient_effect) = send_costs(&registry)?;
     wake_times(&registry)?;
     let growth = memory_growth(&registry)?;
@@ -48,6 +50,7 @@ pub fn run(agora: &Path) -> anyhow::Result<()> {
 
 #[derive(Clone, Copy)]
 struct Shape {
+    senders: usize,
     recipients: usize,
     body_len: usize,
     connections: usize,
@@ -55,11 +58,16 @@ struct Shape {
 
 /// The cost of a plain send, and how much 128 recipients add to a send of the same length.
 fn send_costs(registry: &Registry) -> anyhow::Result<(f64, f64)> {
-    let plain = Shape { recipients: 1, body_len: BODY_LEN, connections: CONNECTIONS };
+    let plain = Shape { senders: 1, recipients: 1, body_len: BODY_LEN, connections: CONNECTIONS };
     // Each further recipient takes its id, two quotes and a comma; a body grows by a third.
     let padded = Shape { body_len: BODY_LEN + 127 * (AgentId::LEN + 3) * 3 / 4, ..plain };
-    let shapes =
-        [plain, Shape { recipients: 128, ..plain }, padded, Shape { connections: 1, ..plain }];
+    let shapes = [
+        plain,
+        Shape { recipients: 128, ..plain },
+        padded,
+        Shape { connections: 1, ..plain },
+        Shape { senders: AGENTS, ..plain },
+    ];
 
     let router = registry.start_router(&[("LIVE_NONCE_CAPACITY", "1000000")])?;
     // Unmeasured: fills the ring, so that every measured send evicts.
@@ -77,17 +85,17 @@ fn send_costs(registry: &Registry) -> anyhow::Result<(f64, f64)> {
     println!(
         "CPU for a send, with {HELD_POLLS} polls held; median (least to most) of {ROUNDS} rounds:"
     );
-    for (Shape { recipients, body_len, connections }, (times, ratios)) in
+    for (Shape { senders, recipients, body_len, connections }, (times, ratios)) in
         shapes.iter().zip(&samples)
     {
         let [least, median, most] = [0, 50, 100].map(|percent| percentile(ratios, percent));
         println!(
-            "  {body_len} B to {recipients:>3}, {connections:>2} at a time: {:>7.1?}, \
+            "  {body_len} B from {senders:>3} to {recipients:>3}, {connections:>2} at a time: {:>7.1?}, \
              {median:.2} ({least:.2} to {most:.2}) times its two verifications",
             percentile(times, 50),
         );
     }
-    let [(_, plain), (wide, _), (padded, _), _] = &samples;
+    let [(_, plain), (wide, _), (padded, _), ..] = &samples;
     let effects: Vec<_> =
         wide.iter().zip(padded).map(|(a, b)| a.div_duration_f64(*b) - 1.0).collect();
     let effect = percentile(&effects, 50);
@@ -101,13 +109,18 @@ fn send_cost(
     router: &Router,
     shape: Shape,
 ) -> anyhow::Result<(Duration, Duration)> {
-    let (sender, listeners) = (&registry.agents[0], &registry.agents[1..]);
+    let (senders, listeners) =
+        (&registry.agents[..shape.senders], &registry.agents[1..=HELD_POLLS]);
     let recipients: Vec<_> = (0..shape.recipients).map(|_| AgentId::random()).collect();
     let body = vec![0x5a; shape.body_len];
-    let sign = || sender.sign_message(recipients.iter().copied(), MessageId::random(), &body);
-    let requests = (0..SENDS_PER_ROUND).map(|_| router.sign_send(sender, &sign()?, 120));
+    let sign = |sender: &Agent| {
+        sender.sign_message(recipients.iter().copied(), MessageId::random(), &body)
+    };
+    let requests = (0..SENDS_PER_ROUND)
+        .zip(senders.iter().cycle())
+        .map(|(_, sender)| router.sign_send(sender, &sign(sender)?, 120));
     let requests = requests.collect::<Result<Vec<_>, _>>()?;
-    let signed_len = sign()?.as_str().len() - UNSIGNED_LEN;
+    let signed_len = sign(&senders[0])?.as_str().len() - UNSIGNED_LEN;
     let verifications = || {
         anyhow::Ok(
             measure::verification_cost(SIGNATURE_BASE_LEN)?
@@ -130,7 +143,7 @@ fn hold_all(router: &Router, agents: &[Agent]) -> anyhow::Result<Vec<Connection>
 
 /// From the first byte of a send to the last byte of its recipient's batch.
 fn wake_times(registry: &Registry) -> anyhow::Result<()> {
-    let (sender, listeners) = (&registry.agents[0], &registry.agents[1..]);
+    let (sender, listeners) = (&registry.agents[0], &registry.agents[1..=HELD_POLLS]);
     let router = registry.start_router(&[])?;
     let mut held = hold_all(&router, listeners)?;
     let mut sending = router.connect()?;
@@ -158,7 +171,7 @@ fn wake_times(registry: &Registry) -> anyhow::Result<()> {
 /// Keeps the ring, the nonce set and the card cache full and turning over. Gives the growth of
 /// resident memory from the first third of the run to the last.
 fn memory_growth(registry: &Registry) -> anyhow::Result<f64> {
-    let (sender, others) = (&registry.agents[0], &registry.agents[1..]);
+    let (sender, others) = (&registry.agents[0], &registry.agents[1..=HELD_POLLS]);
     let limits = RouterLimits::default();
     let ring_len = limits.retained_messages.get();
     let router = registry.start_router(&[("AGENT_CARD_CACHE_CAPACITY", "100")])?;
@@ -169,8 +182,11 @@ fn memory_growth(registry: &Registry) -> anyhow::Result<f64> {
     let idle = resident_mib()?;
 
     // Long-lived nonces leave room for two rings' worth of the short-lived ones that follow.
-    let filling = (2 * ring_len..limits.live_nonces.get())
-        .map(|_| router.sign_poll(sender, PollRequest::Anchor));
+    // They come from every agent, so that the tables of keys are at their cap too.
+    let callers = registry.agents.iter().flat_map(|agent| [agent; CONNECTIONS]).cycle();
+    let filling = callers
+        .take(limits.live_nonces.get() - 2 * ring_len)
+        .map(|caller| router.sign_poll(caller, PollRequest::Anchor));
     router.load(&filling.collect::<Result<Vec<_>, _>>()?, CONNECTIONS)?;
 
     // Messages of just over 16 KiB, at which the ring meets its two bounds together.

@@ -35,12 +35,16 @@ pub(super) fn topic(number: usize) -> String {
 
 impl Corpus {
     pub(super) fn new() -> Self {
-        let author = |seed| {
-            let key = SecretKey::from_seed(&[seed; 32]);
+        Self::with_authors(AUTHORS.into())
+    }
+
+    pub(super) fn with_authors(count: usize) -> Self {
+        let author = |number: usize| {
+            let key = SecretKey::from_seed(&Digest::of(number.to_string()).0);
             let public = key.public();
             (key, Author::participant(public), public.to_string())
         };
-        Self { random: fastrand::Rng::with_seed(1), authors: (0..AUTHORS).map(author).collect() }
+        Self { random: fastrand::Rng::with_seed(1), authors: (0..count).map(author).collect() }
     }
 
     pub(super) fn authors(&self) -> impl Iterator<Item = &str> {

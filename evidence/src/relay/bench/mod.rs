@@ -1,6 +1,8 @@
 //! The relay's benchmark.
 
+mod bare;
 mod contender;
+mod fanout;
 mod growth;
 mod meter;
 mod peer;
@@ -48,6 +50,8 @@ pub struct Options {
 enum Scenario {
     /// Single records on 64 connections
     Ingest,
+    /// The same from more authors than the relay remembers
+    Strangers,
     /// Batches against single records
     Batch,
     /// Ingest under a large policy against none
@@ -96,6 +100,7 @@ impl Bench {
     async fn run(&mut self, scenario: Scenario) -> anyhow::Result<()> {
         match scenario {
             Scenario::Ingest => self.ingest().await,
+            Scenario::Strangers => self.strangers().await,
             Scenario::Batch => self.batch().await,
             Scenario::Policy => self.policy().await,
             Scenario::Mirror => self.mirror().await,

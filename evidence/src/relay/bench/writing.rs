@@ -10,7 +10,7 @@ use super::contender::{Contender, WRITERS, submit_all};
 use super::meter::{Sample, Series};
 use super::report::Goal;
 use crate::measure::{self, Steal};
-use crate::relay::corpus::{self, TOPICS};
+use crate::relay::corpus::{self, Corpus, TOPICS};
 use crate::relay::link::Batch;
 use crate::relay::load::{drive, until};
 use crate::relay::real;
@@ -18,6 +18,7 @@ use crate::relay::server::{BATCH_CONNECTIONS, Server};
 
 const HELD_AT_FIRST: usize = 10_000;
 const SINGLES: usize = 6000;
+const STRANGERS: usize = 10_000;
 const BATCHED: usize = 20_000;
 
 impl Bench {
@@ -44,6 +45,16 @@ impl Bench {
             let ratio = agora.over(peer, |sample| sample.rate);
             self.report.figure("Ingest rate, times the peer's", &[ratio], Goal::AtLeast(5.0));
         }
+        Ok(())
+    }
+
+    pub(super) async fn strangers(&mut self) -> anyhow::Result<()> {
+        let regulars = std::mem::replace(&mut self.corpus, Corpus::with_authors(STRANGERS));
+        let contenders = [Contender::Agora(self.agora("").await?)];
+        self.fill(&contenders, self.scale.of(HELD_AT_FIRST)).await?;
+        let all = self.ingest_rounds(&contenders).await?;
+        self.corpus = regulars;
+        self.compare(&format!("Ingest from {STRANGERS} authors"), &contenders, &all, Goal::None);
         Ok(())
     }
 
