@@ -87,11 +87,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_entry_and_every_carry_gives_the_librarys_product() {
+    fn every_byte_with_and_without_a_carry_gives_the_librarys_product() {
         let point = EdwardsPoint::mul_base(&3_u8.into()) + EIGHT_TORSION[1];
         let multiples = Multiples::of(point);
-        let repeating = (0..=u8::MAX).map(|byte| {
+        let starts = (0..=u8::MAX).flat_map(|byte| [(0, byte), (u8::MAX, byte)]);
+        let repeating = starts.map(|(first, byte)| {
             let mut bytes = [byte; 32];
+            bytes[0] = first;
             bytes[31] %= 16;
             Scalar::from_bytes_mod_order(bytes)
         });

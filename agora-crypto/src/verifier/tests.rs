@@ -20,7 +20,11 @@ impl Forger {
 
     /// True by the cofactored equation. By the cofactorless one, only if the torsion cancels.
     fn sign(&self, message: &[u8], nonce: Scalar, torsion: usize) -> [u8; 64] {
-        let r = (EdwardsPoint::mul_base(&nonce) + EIGHT_TORSION[torsion]).compress().0;
+        let r = EdwardsPoint::mul_base(&nonce) + EIGHT_TORSION[torsion];
+        self.sign_spelt(message, nonce, r.compress().0)
+    }
+
+    fn sign_spelt(&self, message: &[u8], nonce: Scalar, r: [u8; 32]) -> [u8; 64] {
         let hash = Sha512::digest([&r, &self.key, message].concat());
         let s = nonce + Scalar::from_bytes_mod_order_wide(&hash.into()) * self.secret;
         Signature::from_components(r, s.to_bytes()).to_bytes()
@@ -91,6 +95,25 @@ fn parts_of_small_order_must_cancel_and_may_not_stand_alone() {
         let expected = if secret == 0 || nonce == 0 { 0..1 } else { 16..64 };
         assert!(expected.contains(&accepted), "{accepted} with {secret} and {nonce}");
     }
+}
+
+#[test]
+fn no_other_spelling_gets_a_point_past_the_checks() {
+    let ends = |first, middle, last| {
+        let mut bytes = [middle; 32];
+        (bytes[0], bytes[31]) = (first, last);
+        bytes
+    };
+    let (honest, nonce) = (Forger::new(3_u8.into(), IDENTITY), Scalar::from(5_u8));
+    let familiar = honest.familiar();
+    // The identity with a sign, and with y = p + 1; then a y that is on no point.
+    for spelling in [ends(1, 0, 0x80), ends(0xee, 0xff, 0x7f), ends(2, 0, 0)] {
+        assert!(!honest.verdict(&familiar, b"", &honest.sign_spelt(b"", Scalar::ZERO, spelling)));
+        let weak = Forger { secret: Scalar::ZERO, key: spelling };
+        assert!(!weak.verdict(&weak.familiar(), b"", &weak.sign(b"", nonce, IDENTITY)));
+    }
+    let negated = (-EdwardsPoint::mul_base(&nonce)).compress().0;
+    assert!(!honest.verdict(&familiar, b"", &honest.sign_spelt(b"", nonce, negated)));
 }
 
 #[test]
