@@ -74,7 +74,10 @@ impl Relay {
         };
         let mut tasks = Vec::new();
         for share in texts.chunks(texts.len().div_ceil(*CORES).max(LEAST_SHARE)) {
-            tasks.push((share.len(), admit_share(share, FREE_CORES.acquire().await)));
+            // A few records, such as a mirror's live ones, do not wait behind whole batches.
+            let core =
+                if texts.len() > LEAST_SHARE { FREE_CORES.acquire().await.ok() } else { None };
+            tasks.push((share.len(), admit_share(share, core)));
         }
         let mut results = Vec::with_capacity(texts.len());
         for (count, task) in tasks {
