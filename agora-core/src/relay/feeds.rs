@@ -19,8 +19,9 @@ const IDLE: Duration = Duration::from_secs(5);
 /// What one read of the log aims at, and so what a stalled subscriber holds on to.
 const DELIVERY_BYTES: usize = 64 * 1024;
 const MAX_DELIVERY_ROWS: usize = 128;
-/// About what it costs to wake one subscriber and write to its socket.
-const WAKE_COST: Duration = Duration::from_micros(10);
+/// About what it costs to wake one subscriber and write to its socket, on a slow core. Set too
+/// low, it lets deliveries take every core from the publishers.
+const WAKE_COST: Duration = Duration::from_micros(25);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// The records to show from one stretch of the log. Subscribers that keep up share it.
