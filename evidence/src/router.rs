@@ -182,8 +182,9 @@ fn memory_growth(registry: &Registry) -> anyhow::Result<f64> {
     let idle = resident_mib()?;
 
     // Long-lived nonces leave room for two rings' worth of the short-lived ones that follow.
-    // They come from every agent, so that the tables of keys are at their cap too.
-    let callers = registry.agents.iter().flat_map(|agent| [agent; CONNECTIONS]).cycle();
+    // They come from every agent that calls later, so that each has its table from the start.
+    let callers =
+        registry.agents[..=HELD_POLLS].iter().flat_map(|agent| [agent; CONNECTIONS]).cycle();
     let filling = callers
         .take(limits.live_nonces.get() - 2 * ring_len)
         .map(|caller| router.sign_poll(caller, PollRequest::Anchor));

@@ -103,8 +103,8 @@ impl Bench {
     }
 }
 
-/// Publishes up to `pace` of `records` a second. Gives the times from the sending of each to its
-/// arrival at each subscriber.
+/// Publishes `pace` of `records` a second. Gives the times from when each was due to its arrival
+/// at each subscriber, so that a slow answer to the one before cannot hide a delay.
 async fn at_pace(
     pace: u32,
     records: &[Bytes],
@@ -114,10 +114,9 @@ async fn at_pace(
     let sent = RefCell::new(Vec::new());
     let publishing = async {
         let mut turns = tokio::time::interval(Duration::from_secs(1) / pace);
-        turns.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         for record in records {
-            turns.tick().await;
-            sent.borrow_mut().push(Instant::now());
+            let due = turns.tick().await;
+            sent.borrow_mut().push(due.into_std());
             publish(record).await?;
         }
         Ok(())

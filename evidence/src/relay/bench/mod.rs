@@ -129,6 +129,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     let mut failures = 0;
     for scenario in scenarios {
         let started = Instant::now();
+        bench.corpus = Corpus::new();
         // One scenario's failure does not cost the figures of the others.
         match block_on(bench.run(scenario)) {
             Ok(()) => eprintln!("{scenario:?} took {:.0?}", started.elapsed()),

@@ -49,11 +49,10 @@ impl Bench {
     }
 
     pub(super) async fn strangers(&mut self) -> anyhow::Result<()> {
-        let regulars = std::mem::replace(&mut self.corpus, Corpus::with_authors(STRANGERS));
+        self.corpus = Corpus::with_authors(STRANGERS);
         let contenders = [Contender::Agora(self.agora("").await?)];
         self.fill(&contenders, self.scale.of(HELD_AT_FIRST)).await?;
         let all = self.ingest_rounds(&contenders).await?;
-        self.corpus = regulars;
         self.compare(&format!("Ingest from {STRANGERS} authors"), &contenders, &all, Goal::None);
         Ok(())
     }
