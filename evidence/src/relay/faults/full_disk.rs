@@ -41,7 +41,9 @@ impl SmallDisk {
         mounted.context("cannot mount a tmpfs; this needs user namespaces")?;
         let pid = holder.pid.to_string();
         let ballast = format!("/proc/{pid}/root{}/ballast", site.data().display()).into();
-        let enter = ["nsenter", "--target", &pid, "--user", "--mount", "--preserve-credentials"];
+        // Entering would change the working directory, and lose a binary with a relative path.
+        let enter =
+            ["nsenter", "--target", &pid, "--user", "--mount", "--preserve-credentials", "--wd=."];
         Ok((Self { _holder: holder, ballast }, site.through(&enter)))
     }
 
