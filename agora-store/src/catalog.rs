@@ -5,16 +5,17 @@ use agora_core::policy::Cohort;
 use agora_core::ports::{Candidate, Position, Tally, TopicSummary, Usage};
 use sqlx::query::QueryAs;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{AssertSqlSafe, FromRow, Sqlite, SqliteExecutor, SqlitePool};
+use sqlx::{AssertSqlSafe, FromRow, Sqlite, SqliteExecutor};
 
 use crate::columns::{self, integer};
+use crate::readers::Reader;
 
 /// As many as one transaction of a sweep removes.
 const CANDIDATES: usize = 256;
 const IN_TOPIC: &str = "topic = (SELECT id FROM topics WHERE key = ?1)";
 
 pub(crate) async fn topics(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     after: Option<&Topic>,
     limit: usize,
 ) -> sqlx::Result<Vec<TopicSummary>> {
@@ -24,21 +25,21 @@ pub(crate) async fn topics(
     )
     .bind(after.map_or("", Topic::as_str))
     .bind(integer(limit))
-    .fetch_all(readers)
+    .fetch_all(&mut *reader)
     .await?;
     rows.into_iter()
         .map(|(key, count, bytes)| Ok(TopicSummary { topic: columns::topic(&key)?, count, bytes }))
         .collect()
 }
 
-pub(crate) async fn usage(readers: &SqlitePool, disk_bytes: u64) -> sqlx::Result<Usage> {
+pub(crate) async fn usage(mut reader: Reader<'_>, disk_bytes: u64) -> sqlx::Result<Usage> {
     let (records, bytes, topics) =
-        sqlx::query_as("SELECT records, bytes, topics FROM store").fetch_one(readers).await?;
+        sqlx::query_as("SELECT records, bytes, topics FROM store").fetch_one(&mut *reader).await?;
     Ok(Usage { held: Tally { records, bytes }, topics, disk_bytes })
 }
 
-pub(crate) async fn tally(readers: &SqlitePool, cohort: &Cohort) -> sqlx::Result<Tally> {
-    sum(readers, cohort, "records, bytes", "true").await
+pub(crate) async fn tally(mut reader: Reader<'_>, cohort: &Cohort) -> sqlx::Result<Tally> {
+    sum(&mut *reader, cohort, "records, bytes", "true").await
 }
 
 pub(crate) async fn pinned_tally(
@@ -67,7 +68,7 @@ async fn sum(
 }
 
 pub(crate) async fn oldest(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     cohort: &Cohort,
     after: Position,
 ) -> sqlx::Result<Vec<Candidate>> {
@@ -81,7 +82,7 @@ pub(crate) async fn oldest(
         condition(cohort)
     );
     let (packed,): (String,) =
-        about(cohort, statement).bind(integer(after)).fetch_one(readers).await?;
+        about(cohort, statement).bind(integer(after)).fetch_one(&mut *reader).await?;
     let mut rows: Vec<(Position, u64, i64, u8, u8)> =
         serde_json::from_str(&packed).map_err(|error| sqlx::Error::Decode(error.into()))?;
     rows.sort_unstable();
@@ -100,7 +101,7 @@ pub(crate) async fn oldest(
 }
 
 pub(crate) async fn look_back(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     cohort: &Cohort,
     through: Position,
     count: usize,
@@ -111,7 +112,7 @@ pub(crate) async fn look_back(
         condition(cohort)
     );
     let query = about(cohort, statement).bind(integer(through)).bind(integer(count));
-    Ok(query.fetch_optional(readers).await?.map(|(position,)| position))
+    Ok(query.fetch_optional(&mut *reader).await?.map(|(position,)| position))
 }
 
 /// Picks a cohort's rows from `records` or `tallies`, given the values that [`about`] binds.

@@ -1,22 +1,16 @@
 //! Opening a SQLite file: the settings, the migrations, and what is refused.
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::sqlite::{
-    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
-};
-use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
+use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use crate::OpenError;
 
 /// Short, since the only lock that the writer can meet is a reader's, when it truncates the log.
 const WRITER_PATIENCE: Duration = Duration::from_millis(250);
-const READER_WAIT: Duration = Duration::from_secs(5);
-/// An idle reader is closed, and its cache freed.
-const READER_IDLE: Duration = Duration::from_mins(1);
 
 /// One kind of database: its file's name in a data directory, and its migrations.
 pub(crate) struct Format {
@@ -28,7 +22,7 @@ pub(crate) struct Format {
 pub(crate) struct Database {
     pub(crate) path: PathBuf,
     pub(crate) writer: SqliteConnection,
-    pub(crate) readers: SqlitePool,
+    pub(crate) reading: SqliteConnectOptions,
 }
 
 impl Format {
@@ -65,16 +59,7 @@ impl Format {
             }
             other => OpenError::Failed { path: path.clone(), cause: other.into() },
         })?;
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let readers = SqlitePoolOptions::new()
-            .max_connections(u32::try_from(cores).unwrap_or(u32::MAX).clamp(2, 8))
-            .acquire_timeout(READER_WAIT)
-            // sqlx would log a warning for every read of an overloaded relay.
-            .acquire_slow_threshold(Duration::MAX)
-            .idle_timeout(READER_IDLE)
-            .test_before_acquire(false)
-            .connect_lazy_with(options(&path).read_only(true));
-        Ok(Database { path, writer, readers })
+        Ok(Database { writer, reading: options(&path).read_only(true), path })
     }
 
     /// A read-only connection to a file that exists and that this version understands. A relay

@@ -60,8 +60,7 @@ impl OpenError {
 pub(crate) fn failure(error: sqlx::Error) -> StoreError {
     let code = code_of(&error);
     match (&error, code.map(|code| code & 0xff)) {
-        (sqlx::Error::PoolTimedOut, _) | (_, Some(BUSY)) => StoreError::Busy,
-        (sqlx::Error::PoolClosed, _) => StoreError::Closed,
+        (_, Some(BUSY)) => StoreError::Busy,
         (sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. }, _)
         | (_, Some(CORRUPT | NOT_A_DATABASE)) => StoreError::Corrupt(error.to_string()),
         (_, Some(FULL)) => StoreError::Full,

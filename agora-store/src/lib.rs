@@ -20,6 +20,7 @@ mod data_dir;
 mod database;
 mod error;
 mod outbox;
+mod readers;
 mod removal;
 mod rooms;
 mod scan;

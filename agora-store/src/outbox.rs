@@ -10,6 +10,7 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::columns::{self, integer, list};
+use crate::error::failure;
 use crate::store::{SqliteStore, Statement};
 
 /// Rows that one transaction changes for a whole topic, so that ingest never waits long.
@@ -56,24 +57,24 @@ impl Outbox for SqliteStore {
             Some(_) => "o.topic = (SELECT id FROM topics WHERE key = ?1)",
             None => "state <> 'forwarded'",
         };
-        let rows: Vec<(Vec<u8>, String, Vec<u8>, String, u32)> =
-            sqlx::query_as(AssertSqlSafe(format!(
-                "SELECT r.id, t.key, CAST(substr(r.body, 1, r.size - 1) || '}}' AS BLOB),
+        let select = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT r.id, t.key, CAST(substr(r.body, 1, r.size - 1) || '}}' AS BLOB),
                     o.intent, o.attempts
              FROM outbox AS o CROSS JOIN records AS r USING (position)
              CROSS JOIN topics AS t ON t.id = o.topic
              WHERE state = 'pending' AND {chosen} ORDER BY o.position LIMIT ?2 + 0"
-            )))
-            .bind(topic.map(Topic::as_str))
-            .bind(integer(limit))
-            .fetch_all(&self.readers)
-            .await
-            .map_err(self.writer.read_failure())?;
+        )))
+        .bind(topic.map(Topic::as_str))
+        .bind(integer(limit));
+        let rows: Vec<(Vec<u8>, String, Vec<u8>, String, u32)> = self
+            .readers
+            .run(|mut reader| async move { select.fetch_all(&mut *reader).await })
+            .await?;
         let outgoing = rows.into_iter().map(|(id, topic, bytes, intent, attempts)| {
             let (id, topic) = (columns::record_id(&id)?, columns::topic(&topic)?);
             Ok(Outgoing { id, topic, author_bytes: bytes.into(), intent, attempts })
         });
-        outgoing.collect::<sqlx::Result<_>>().map_err(self.writer.read_failure())
+        outgoing.collect::<sqlx::Result<_>>().map_err(failure)
     }
 
     async fn settle(&self, results: Vec<(RecordId, Publication)>) -> Result<(), StoreError> {
@@ -106,22 +107,21 @@ impl Outbox for SqliteStore {
     }
 
     async fn backlog(&self) -> Result<Backlog, StoreError> {
+        let select = sqlx::query_as(
+            "SELECT sum(records) FILTER (WHERE state = 'pending'),
+                    sum(records) FILTER (WHERE state = 'blocked'),
+                    sum(records) FILTER (WHERE state = 'forwarded'),
+                    sum(records) FILTER (WHERE state = 'rejected-permanent'),
+                    (SELECT received_at FROM outbox CROSS JOIN records USING (position)
+                     WHERE state = 'pending' AND state <> 'forwarded'
+                     ORDER BY outbox.position LIMIT 1)
+             FROM outbox_counts",
+        );
         let (pending, blocked, forwarded, rejected_permanent, oldest): (_, _, _, _, Option<i64>) =
-            sqlx::query_as(
-                "SELECT sum(records) FILTER (WHERE state = 'pending'),
-                        sum(records) FILTER (WHERE state = 'blocked'),
-                        sum(records) FILTER (WHERE state = 'forwarded'),
-                        sum(records) FILTER (WHERE state = 'rejected-permanent'),
-                        (SELECT received_at FROM outbox CROSS JOIN records USING (position)
-                         WHERE state = 'pending' AND state <> 'forwarded'
-                         ORDER BY outbox.position LIMIT 1)
-                 FROM outbox_counts",
-            )
-            .fetch_one(&self.readers)
-            .await
-            .map_err(self.writer.read_failure())?;
-        let oldest_pending_at =
-            oldest.map(columns::time).transpose().map_err(self.writer.read_failure())?;
+            self.readers
+                .run(|mut reader| async move { select.fetch_one(&mut *reader).await })
+                .await?;
+        let oldest_pending_at = oldest.map(columns::time).transpose().map_err(failure)?;
         Ok(Backlog { pending, blocked, forwarded, rejected_permanent, oldest_pending_at })
     }
 

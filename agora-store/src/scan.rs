@@ -7,10 +7,11 @@ use agora_core::ports::{Found, Marks, Position, Row, Scan, Slice};
 use agora_core::{Digest, Filter, Fingerprint, RecordId, Scope, Topic};
 use bytes::Bytes;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Row as _, SqlitePool};
+use sqlx::{AssertSqlSafe, Row as _};
 
 use crate::columns::{self, integer, list};
 use crate::error::bad_value;
+use crate::readers::Reader;
 use crate::removal::removal;
 
 /// The most index entries that one scan examines for a filter that no index covers.
@@ -108,10 +109,10 @@ fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row
     Ok(rows)
 }
 
-pub(crate) async fn find(readers: &SqlitePool, id: RecordId) -> sqlx::Result<Option<Found>> {
+pub(crate) async fn find(mut reader: Reader<'_>, id: RecordId) -> sqlx::Result<Option<Found>> {
     let statement =
         packing("SELECT position FROM records WHERE id = CAST(? AS BLOB)", true, "NULL");
-    let packed = sqlx::query(statement).bind(id.0).fetch_one(readers).await?;
+    let packed = sqlx::query(statement).bind(id.0).fetch_one(&mut *reader).await?;
     if let Some(row) = unpack(packed, None)?.pop() {
         return Ok(Some(Found::Record(row)));
     }
@@ -121,13 +122,13 @@ pub(crate) async fn find(readers: &SqlitePool, id: RecordId) -> sqlx::Result<Opt
          WHERE tombstones.id = CAST(? AS BLOB)",
     )
     .bind(id.0)
-    .fetch_optional(readers)
+    .fetch_optional(&mut *reader)
     .await?;
     let Some((position, topic, erased)) = tombstone else { return Ok(None) };
     Ok(Some(Found::Gone { position, topic: columns::topic(&topic)?, reason: removal(erased) }))
 }
 
-pub(crate) async fn scan(readers: &SqlitePool, scan: Scan<'_>) -> sqlx::Result<Slice> {
+pub(crate) async fn scan(mut reader: Reader<'_>, scan: Scan<'_>) -> sqlx::Result<Slice> {
     let Scan { scope, filter, after, through, limit } = scan;
     let plan = Plan::of(scope, filter);
     let only_topic = if let Scope::Topic(topic) = scope { Some(topic) } else { None };
@@ -143,7 +144,7 @@ pub(crate) async fn scan(readers: &SqlitePool, scan: Scan<'_>) -> sqlx::Result<S
         .bind(plan.key.map(|key| key.0))
         .bind(filter.kind.as_deref())
         .bind(filter.author.as_ref().map(|author| author.fingerprint().0))
-        .fetch_one(readers)
+        .fetch_one(&mut *reader)
         .await?;
     let (pruned_through, examined_through) = (packed.try_get(4)?, packed.try_get(5)?);
     Ok(Slice { rows: unpack(packed, only_topic)?, examined_through, pruned_through })

@@ -3,9 +3,9 @@
 use agora_core::RecordId;
 use agora_core::ports::{Position, Standing};
 use jiff::Timestamp;
-use sqlx::SqlitePool;
 
 use crate::columns::{self, hex_list, integer, list};
+use crate::readers::Reader;
 use crate::writer::Session;
 
 pub(crate) async fn adopt(session: &mut Session, standing: Standing) -> sqlx::Result<()> {
@@ -57,7 +57,7 @@ pub(crate) async fn set_hidden(
 
 /// The first few premature records dated up to `due`: their positions and topics.
 pub(crate) async fn due(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     due: Timestamp,
 ) -> sqlx::Result<Vec<(Position, String)>> {
     sqlx::query_as(
@@ -65,7 +65,7 @@ pub(crate) async fn due(
          CROSS JOIN topics ON topics.id = topic WHERE premature <= ? ORDER BY premature LIMIT 256",
     )
     .bind(due.as_millisecond())
-    .fetch_all(readers)
+    .fetch_all(&mut *reader)
     .await
 }
 

@@ -12,10 +12,11 @@ use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{Sqlite, SqliteConnection};
 
 use crate::database::{Database, Format, file_size, log_path};
-use crate::error::bad_value;
+use crate::error::{bad_value, failure};
+use crate::readers::Readers;
 use crate::writer::Writer;
 use crate::{DataDir, OpenError, append, catalog, removal, scan, standing};
 
@@ -28,17 +29,18 @@ pub(crate) type Statement<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
 pub struct SqliteStore {
     id: StoreId,
     path: PathBuf,
-    pub(crate) readers: SqlitePool,
+    pub(crate) readers: Readers,
     pub(crate) writer: Writer,
 }
 
 impl SqliteStore {
     /// Opens or creates the database. Keep `directory` locked until after [`SqliteStore::close`].
     pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
-        let Database { path, mut writer, readers } = FORMAT.open(directory.path()).await?;
+        let Database { path, mut writer, reading } = FORMAT.open(directory.path()).await?;
         let (id, head) =
             identify(&mut writer).await.map_err(|error| OpenError::sql(&path, error))?;
-        Ok(Self { id, readers, writer: Writer::start(writer, log_path(&path), head), path })
+        let writer = Writer::start(writer, log_path(&path), head);
+        Ok(Self { id, path, readers: Readers::beside(&writer, reading), writer })
     }
 
     /// Finishes the writes that are waiting, and closes the files.
@@ -54,8 +56,11 @@ impl SqliteStore {
         select: Statement<'_>,
         decode: impl Fn(&SqliteRow) -> sqlx::Result<T>,
     ) -> Result<Vec<T>, StoreError> {
-        let rows = select.fetch_all(&self.readers).await.map_err(self.writer.read_failure())?;
-        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(self.writer.read_failure())
+        let rows = self
+            .readers
+            .run(|mut reader| async move { select.fetch_all(&mut *reader).await })
+            .await?;
+        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(failure)
     }
 
     /// Runs `update` in a transaction of its own, and says how many rows it changed.
@@ -112,11 +117,11 @@ impl Store for SqliteStore {
     }
 
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError> {
-        scan::find(&self.readers, id).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| scan::find(reader, id)).await
     }
 
     async fn scan(&self, request: Scan<'_>) -> Result<Slice, StoreError> {
-        scan::scan(&self.readers, request).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| scan::scan(reader, request)).await
     }
 
     async fn look_back(
@@ -125,9 +130,7 @@ impl Store for SqliteStore {
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError> {
-        catalog::look_back(&self.readers, cohort, through, count)
-            .await
-            .map_err(self.writer.read_failure())
+        self.readers.run(|reader| catalog::look_back(reader, cohort, through, count)).await
     }
 
     async fn topics(
@@ -135,20 +138,20 @@ impl Store for SqliteStore {
         after: Option<&Topic>,
         limit: usize,
     ) -> Result<Vec<TopicSummary>, StoreError> {
-        catalog::topics(&self.readers, after, limit).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| catalog::topics(reader, after, limit)).await
     }
 
     async fn tally(&self, cohort: &Cohort) -> Result<Tally, StoreError> {
-        catalog::tally(&self.readers, cohort).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| catalog::tally(reader, cohort)).await
     }
 
     async fn usage(&self) -> Result<Usage, StoreError> {
         let disk_bytes = file_size(&self.path) + file_size(&log_path(&self.path));
-        catalog::usage(&self.readers, disk_bytes).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| catalog::usage(reader, disk_bytes)).await
     }
 
     async fn oldest(&self, cohort: &Cohort, after: Position) -> Result<Vec<Candidate>, StoreError> {
-        catalog::oldest(&self.readers, cohort, after).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| catalog::oldest(reader, cohort, after)).await
     }
 
     async fn evict(&self, positions: Vec<Position>, now: Timestamp) -> Result<Tally, StoreError> {
@@ -164,7 +167,7 @@ impl Store for SqliteStore {
     }
 
     async fn release(&self, due: Timestamp) -> Result<bool, StoreError> {
-        let due = standing::due(&self.readers, due).await.map_err(self.writer.read_failure())?;
+        let due = self.readers.run(|reader| standing::due(reader, due)).await?;
         if due.is_empty() {
             return Ok(false);
         }
@@ -183,10 +186,11 @@ impl Store for SqliteStore {
     }
 
     async fn mirror_cursor(&self, topic: &Topic) -> Result<Option<String>, StoreError> {
-        sqlx::query_scalar("SELECT cursor FROM mirror_cursors WHERE topic = ?")
-            .bind(topic.as_str())
-            .fetch_optional(&self.readers)
+        let select = sqlx::query_scalar("SELECT cursor FROM mirror_cursors WHERE topic = ?");
+        self.readers
+            .run(|mut reader| async move {
+                select.bind(topic.as_str()).fetch_optional(&mut *reader).await
+            })
             .await
-            .map_err(self.writer.read_failure())
     }
 }

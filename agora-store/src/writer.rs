@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::append::append;
 use crate::database::file_size;
-use crate::error::{failure, file_is_damaged, outcome_is_unknown};
+use crate::error::{failure, outcome_is_unknown};
 
 /// Calls that may wait for the writer.
 const QUEUE: usize = 1024;
@@ -62,7 +62,7 @@ impl Published {
         }
     }
 
-    fn halt(&self, error: &StoreError) {
+    pub(crate) fn halt(&self, error: &StoreError) {
         if self.halted.set(error.clone()).is_ok() {
             tracing::error!(%error, "{HALTED}");
         }
@@ -125,18 +125,6 @@ impl Writer {
         });
         self.jobs.send(Job::Alone(task)).await.map_err(|_| StoreError::Closed)?;
         answer.await.unwrap_or(Err(StoreError::Closed))
-    }
-
-    /// Translates a read's error. Damage halts the writer too, whose commits could spread it.
-    pub(crate) fn read_failure(&self) -> impl Fn(sqlx::Error) -> StoreError {
-        |error| {
-            let is_damaged = file_is_damaged(&error);
-            let error = failure(error);
-            if is_damaged {
-                self.published.halt(&error);
-            }
-            error
-        }
     }
 
     /// Finishes what is queued, and closes the file.

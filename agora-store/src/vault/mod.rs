@@ -8,9 +8,9 @@ use agora_core::ports::{Artifact, Handle, Holdings, Namesakes, Put, StoreError, 
 use agora_core::vault::{ArtifactId, Entry, VaultSubject};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use sqlx::SqlitePool;
 
 use crate::database::{Database, Format, log_path};
+use crate::readers::Readers;
 use crate::writer::Writer;
 use crate::{DataDir, OpenError, removal};
 
@@ -19,15 +19,16 @@ pub(crate) static FORMAT: Format =
 
 /// A relay's vault, in `agora-vault.v1.sqlite`.
 pub struct SqliteVault {
-    readers: SqlitePool,
+    readers: Readers,
     writer: Writer,
 }
 
 impl SqliteVault {
     /// Opens or creates the database. Keep `directory` locked until after [`SqliteVault::close`].
     pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
-        let Database { path, writer, readers } = FORMAT.open(directory.path()).await?;
-        Ok(Self { readers, writer: Writer::start(writer, log_path(&path), 0) })
+        let Database { path, writer, reading } = FORMAT.open(directory.path()).await?;
+        let writer = Writer::start(writer, log_path(&path), 0);
+        Ok(Self { readers: Readers::beside(&writer, reading), writer })
     }
 
     /// Finishes the writes that are waiting, and closes the files.
@@ -61,7 +62,7 @@ impl VaultStore for SqliteVault {
         subject: &VaultSubject,
         artifact: &ArtifactId,
     ) -> Result<Option<Vec<u8>>, StoreError> {
-        read::get(&self.readers, subject, artifact).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| read::get(reader, subject, artifact)).await
     }
 
     async fn list(
@@ -70,7 +71,7 @@ impl VaultStore for SqliteVault {
         after: Option<&ArtifactId>,
         limit: usize,
     ) -> Result<Vec<Artifact>, StoreError> {
-        read::list(&self.readers, subject, after, limit).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| read::list(reader, subject, after, limit)).await
     }
 
     async fn delete(
@@ -96,13 +97,11 @@ impl VaultStore for SqliteVault {
         limit: usize,
         max_bytes: usize,
     ) -> Result<Namesakes, StoreError> {
-        read::look_up(&self.readers, artifact, after, limit, max_bytes)
-            .await
-            .map_err(self.writer.read_failure())
+        self.readers.run(|reader| read::look_up(reader, artifact, after, limit, max_bytes)).await
     }
 
     async fn holdings(&self, subject: Option<&VaultSubject>) -> Result<Holdings, StoreError> {
-        read::holdings(&self.readers, subject).await.map_err(self.writer.read_failure())
+        self.readers.run(|reader| read::holdings(reader, subject)).await
     }
 
     async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError> {

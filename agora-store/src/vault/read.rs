@@ -3,10 +3,11 @@
 use agora_core::Digest;
 use agora_core::ports::{Artifact, Handle, Holdings, Namesakes};
 use agora_core::vault::{ArtifactId, VaultSubject};
-use sqlx::{FromRow, SqlitePool};
+use sqlx::FromRow;
 
 use crate::columns::{self, integer};
 use crate::error::bad_value;
+use crate::readers::Reader;
 
 /// The columns of `entries` that follow from the body, and its time.
 #[derive(FromRow)]
@@ -35,7 +36,7 @@ impl EntryRow {
 }
 
 pub(super) async fn get(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     subject: &VaultSubject,
     artifact: &ArtifactId,
 ) -> sqlx::Result<Option<Vec<u8>>> {
@@ -45,13 +46,13 @@ pub(super) async fn get(
     )
     .bind(subject.as_str())
     .bind(artifact.as_str())
-    .fetch_optional(readers)
+    .fetch_optional(&mut *reader)
     .await?;
     found.map(|(body, digest)| intact(body, &digest)).transpose()
 }
 
 pub(super) async fn list(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     subject: &VaultSubject,
     after: Option<&ArtifactId>,
     limit: usize,
@@ -64,13 +65,13 @@ pub(super) async fn list(
     .bind(subject.as_str())
     .bind(after.map_or("", ArtifactId::as_str))
     .bind(integer(limit))
-    .fetch_all(readers)
+    .fetch_all(&mut *reader)
     .await?;
     rows.into_iter().map(EntryRow::described).collect()
 }
 
 pub(super) async fn look_up(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     artifact: &ArtifactId,
     after: Option<Handle>,
     limit: usize,
@@ -93,7 +94,7 @@ pub(super) async fn look_up(
     .bind(after.unwrap_or(Handle::MIN))
     .bind(integer(limit))
     .bind(integer(max_bytes))
-    .fetch_all(readers)
+    .fetch_all(&mut *reader)
     .await?;
     let (mut entries, mut last) = (Vec::new(), None);
     for (handle, digest, body) in rows {
@@ -105,7 +106,7 @@ pub(super) async fn look_up(
 }
 
 pub(super) async fn holdings(
-    readers: &SqlitePool,
+    mut reader: Reader<'_>,
     subject: Option<&VaultSubject>,
 ) -> sqlx::Result<Holdings> {
     let query = match subject {
@@ -113,7 +114,7 @@ pub(super) async fn holdings(
             .bind(subject.as_str()),
         None => sqlx::query_as("SELECT entries, bytes FROM totals"),
     };
-    let (entries, bytes) = query.fetch_optional(readers).await?.unwrap_or_default();
+    let (entries, bytes) = query.fetch_optional(&mut *reader).await?.unwrap_or_default();
     Ok(Holdings { entries, bytes })
 }
 
