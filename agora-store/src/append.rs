@@ -1,6 +1,7 @@
-//! Adding records, inside the writer's transaction.
+//! Adding a group of records, all or none.
 //!
-//! sqlx costs by the statement, so a group of records takes a few statements in all.
+//! sqlx costs by the statement, so a group takes a few statements in all. What it looks up stays
+//! true without a transaction, since no other connection writes.
 
 use std::collections::HashMap;
 
@@ -69,6 +70,12 @@ pub(crate) async fn append(
         }
     }
     let outcomes = records.iter().map(|record| group.decide(session, record)).collect();
+    // A lone statement commits by itself, and SQLite then keeps no journal to undo it with.
+    if group.is_one_insert(session) {
+        insert_records(session, &group.rows).await?;
+        return Ok(outcomes);
+    }
+    session.begin().await?;
     if !group.supplanted.is_empty() {
         sqlx::query("DELETE FROM records WHERE id IN (SELECT unhex(value) FROM json_each(?))")
             .bind(hex_list(group.supplanted.iter().map(|id| id.0)))
@@ -129,6 +136,18 @@ impl<'a> Group<'a> {
         self.known.insert(id, Known { topic: topic.clone(), state });
         self.rows.push(NewRow { record, position: session.next_position(topic), awaited });
         Ok(record.stored())
+    }
+
+    fn is_one_insert(&self, session: &Session) -> bool {
+        let is_only_a_row = |record: &Admitted| {
+            record.verdict.is_none()
+                && record.claim.is_none()
+                && record.publish.is_none()
+                && session.topic_ids.contains_key(&record.entry.topic)
+        };
+        self.rows.len() <= ROWS_AT_ONCE
+            && self.supplanted.is_empty()
+            && self.rows.iter().all(|row| is_only_a_row(row.record))
     }
 
     fn missing_references(&self, record: &Admitted) -> Result<Vec<RecordId>, Refusal> {

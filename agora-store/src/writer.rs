@@ -83,6 +83,7 @@ impl Writer {
             connection,
             topic_ids: HashMap::new(),
             commit: Commit::default(),
+            in_transaction: false,
             last_position: head,
             published: published.clone(),
             log,
@@ -109,7 +110,18 @@ impl Writer {
         &self,
         work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.run(|session| Box::pin(async { Ok(session.transaction(work).await) })).await?
+        self.run(|session| {
+            Box::pin(async {
+                let written = session.write(|session| {
+                    Box::pin(async {
+                        session.begin().await?;
+                        work(session).await
+                    })
+                });
+                Ok(written.await)
+            })
+        })
+        .await?
     }
 
     /// Runs `work` between transactions.
@@ -140,6 +152,7 @@ pub(crate) struct Session {
     pub(crate) topic_ids: HashMap<Topic, i64>,
     /// What the open transaction has added.
     pub(crate) commit: Commit,
+    in_transaction: bool,
     last_position: Position,
     published: Arc<Published>,
     log: PathBuf,
@@ -152,6 +165,14 @@ impl Session {
         self.commit.topics.push(topic.clone());
         self.last_position += 1;
         self.last_position
+    }
+
+    /// Opens a transaction, unless one is open.
+    pub(crate) async fn begin(&mut self) -> sqlx::Result<()> {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            sqlx::query("BEGIN IMMEDIATE").execute(&mut self.connection).await?;
+        }
+        Ok(())
     }
 
     /// Moves the whole log into the database and empties it. False if a reader was in the way.
@@ -207,9 +228,8 @@ impl Session {
                 Err(_) => break,
             }
         }
-        let result = self
-            .transaction(|session| Box::pin(async move { append(session, &records).await }))
-            .await;
+        let result =
+            self.write(|session| Box::pin(async move { append(session, &records).await })).await;
         let mut outcomes = result.map(Vec::into_iter);
         for (count, reply) in callers {
             let own = outcomes.as_mut().map(|all| all.take(count).collect());
@@ -218,7 +238,8 @@ impl Session {
         interrupting
     }
 
-    async fn transaction<T>(
+    /// Runs `work`, commits the transaction if it began one, and tells what was added.
+    async fn write<T>(
         &mut self,
         work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T>,
     ) -> Result<T, StoreError> {
@@ -226,9 +247,10 @@ impl Session {
             return Err(error.clone());
         }
         let attempt = async {
-            sqlx::query("BEGIN IMMEDIATE").execute(&mut self.connection).await?;
             let value = work(self).await?;
-            sqlx::query("COMMIT").execute(&mut self.connection).await?;
+            if std::mem::take(&mut self.in_transaction) {
+                sqlx::query("COMMIT").execute(&mut self.connection).await?;
+            }
             Ok(value)
         };
         match attempt.await {
@@ -262,6 +284,7 @@ impl Session {
     async fn recover(&mut self, error: sqlx::Error) -> StoreError {
         // After some errors SQLite has rolled back already, and then this one fails.
         let _ = self.connection.execute("ROLLBACK").await;
+        self.in_transaction = false;
         self.topic_ids.clear();
         self.commit = Commit::default();
         let unknown = outcome_is_unknown(&error);

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
+use crate::opening::tamper;
+
 const CLIENT: Origin = Origin::Submitted {
     topic: None,
     caller: Caller { rights: Rights::Anonymous, is_local: false },
@@ -153,4 +155,16 @@ async fn a_nonce_outlives_its_record_and_is_forgotten_long_after_it_expired() {
     fixture.clock.step(SignedDuration::from_hours(91 * 24));
     fixture.relay.sweep().await;
     assert_eq!(fixture.nonces().await, 0);
+}
+
+#[tokio::test]
+async fn a_record_whose_nonce_cannot_be_written_is_not_stored() {
+    let fixture = Fixture::open(TempDir::new().unwrap()).await;
+    let plain = comment("makes the topic").sign(&council(), hour(0)).unwrap();
+    assert_eq!(fixture.offer(&[plain.canonical().to_owned().into()]).await, [Ok(true)]);
+    let fault = "CREATE TRIGGER fault AFTER INSERT ON claim_nonces
+                 BEGIN SELECT raise(ABORT, 'injected'); END";
+    tamper(fixture.folder.path(), fault).await;
+    assert!(fixture.offer(&[claimed(comment("lost"))]).await[0].is_err());
+    assert_eq!(audit(fixture.folder.path()).await.unwrap().records, 1);
 }

@@ -19,12 +19,19 @@ async fn open(folder: &Path) -> Result<SqliteStore, OpenError> {
     SqliteStore::open(&DataDir::lock(folder)?).await
 }
 
-/// Stores a comment about a subject, and says whether that worked.
 async fn add(store: &Arc<SqliteStore>, text: &str) -> bool {
+    add_all(store, &[text]).await
+}
+
+/// Stores comments about a subject as one group, and says whether that worked.
+async fn add_all(store: &Arc<SqliteStore>, texts: &[&str]) -> bool {
     let (key, topic) = (SecretKey::generate(), "t".parse().unwrap());
     let about = json!([{ "resource/kind": "thing", "resource/id": "x" }]);
-    let record =
-        Draft::comment(&topic, text).with("record/about", about).sign(&key, SystemClock.now());
+    let sign = |text: &&str| {
+        let draft = Draft::comment(&topic, text).with("record/about", about.clone());
+        draft.sign(&key, SystemClock.now()).unwrap().canonical().to_owned().into()
+    };
+    let records: Vec<_> = texts.iter().map(sign).collect();
     let parts = RelayParts {
         identity: Identity { relay_id: "test".into(), key, keeps_local_topics: false },
         policy: Policy::default(),
@@ -34,7 +41,7 @@ async fn add(store: &Arc<SqliteStore>, text: &str) -> bool {
     };
     let (relay, origin) =
         (Relay::start(parts).await.unwrap(), Origin::Replica { topic, hops: None });
-    relay.ingest(record.unwrap().canonical().as_bytes(), &origin).await.is_ok()
+    relay.ingest_all(&records, &origin).await.iter().all(Result::is_ok)
 }
 
 async fn filled() -> TempDir {
@@ -49,7 +56,7 @@ async fn connect(folder: &Path) -> SqliteConnection {
     SqliteConnectOptions::new().filename(folder.join("agora.sqlite")).connect().await.unwrap()
 }
 
-async fn tamper(folder: &Path, statement: &'static str) {
+pub(crate) async fn tamper(folder: &Path, statement: &'static str) {
     let mut connection = connect(folder).await;
     sqlx::raw_sql(statement).execute(&mut connection).await.unwrap();
     connection.close().await.unwrap();
@@ -158,6 +165,38 @@ async fn a_failed_write_leaves_nothing_and_the_next_one_succeeds() {
     assert_eq!(store.fault(), None);
     let audit = audit(folder.path()).await.unwrap();
     assert_eq!((audit.records, audit.problem_count), (1, 0));
+}
+
+#[tokio::test]
+async fn a_group_of_any_size_whose_last_record_fails_leaves_nothing() {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(open(folder.path()).await.unwrap());
+    let fault = "CREATE TRIGGER fault AFTER INSERT ON records WHEN instr(NEW.body, 'the last')
+                 BEGIN SELECT raise(ABORT, 'injected'); END";
+    tamper(folder.path(), fault).await;
+    for (round, size) in (1..).zip([1, 2, 32, 33, 70]) {
+        // After this the writer knows the topic, so a small group is a single statement.
+        assert!(add(&store, "kept").await);
+        let numbers: Vec<_> = (1..size).map(|number| format!("lost {number}")).collect();
+        let texts: Vec<_> = numbers.iter().map(String::as_str).chain(["the last"]).collect();
+        assert!(!add_all(&store, &texts).await);
+        let audit = audit(folder.path()).await.unwrap();
+        assert_eq!((audit.records, audit.problem_count), (round, 0), "a group of {size}");
+    }
+}
+
+#[tokio::test]
+async fn abandoned_reads_leave_the_store_readable_until_it_is_closed() {
+    let folder = filled().await;
+    let store = open(folder.path()).await.unwrap();
+    for _ in 0..20 {
+        assert_eq!(store.usage().await.unwrap().held.records, 1);
+        // Starts a read, and drops it at its first wait.
+        tokio::select! { biased; _ = store.topics(None, 10) => {}, () = async {} => {} }
+    }
+    store.close().await;
+    assert!(matches!(store.usage().await, Err(StoreError::Closed)));
+    assert!(!folder.path().join("agora.sqlite-wal").exists());
 }
 
 #[tokio::test]
