@@ -10,7 +10,6 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use crate::columns::{self, integer, list};
-use crate::error::failure;
 use crate::store::{SqliteStore, Statement};
 
 /// Rows that one transaction changes for a whole topic, so that ingest never waits long.
@@ -57,8 +56,8 @@ impl Outbox for SqliteStore {
             Some(_) => "o.topic = (SELECT id FROM topics WHERE key = ?1)",
             None => "state <> 'forwarded'",
         };
-        let select = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT r.id, t.key, CAST(substr(r.body, 1, r.size - 1) || '}}' AS BLOB),
+        let select = sqlx::query(AssertSqlSafe(format!(
+            "SELECT r.id, t.key, CAST(substr(r.body, 1, r.size - 1) || '}}' AS BLOB) AS signed,
                     o.intent, o.attempts
              FROM outbox AS o CROSS JOIN records AS r USING (position)
              CROSS JOIN topics AS t ON t.id = o.topic
@@ -66,15 +65,16 @@ impl Outbox for SqliteStore {
         )))
         .bind(topic.map(Topic::as_str))
         .bind(integer(limit));
-        let rows: Vec<(Vec<u8>, String, Vec<u8>, String, u32)> = self
-            .readers
-            .run(|mut reader| async move { select.fetch_all(&mut *reader).await })
-            .await?;
-        let outgoing = rows.into_iter().map(|(id, topic, bytes, intent, attempts)| {
-            let (id, topic) = (columns::record_id(&id)?, columns::topic(&topic)?);
-            Ok(Outgoing { id, topic, author_bytes: bytes.into(), intent, attempts })
-        });
-        outgoing.collect::<sqlx::Result<_>>().map_err(failure)
+        let outgoing = |row: &SqliteRow| {
+            Ok(Outgoing {
+                id: columns::record_id(row.try_get("id")?)?,
+                topic: columns::topic(row.try_get("key")?)?,
+                author_bytes: row.try_get::<Vec<u8>, _>("signed")?.into(),
+                intent: row.try_get("intent")?,
+                attempts: row.try_get("attempts")?,
+            })
+        };
+        self.read(select, outgoing).await
     }
 
     async fn settle(&self, results: Vec<(RecordId, Publication)>) -> Result<(), StoreError> {
@@ -107,7 +107,7 @@ impl Outbox for SqliteStore {
     }
 
     async fn backlog(&self) -> Result<Backlog, StoreError> {
-        let select = sqlx::query_as(
+        let select = sqlx::query(
             "SELECT sum(records) FILTER (WHERE state = 'pending'),
                     sum(records) FILTER (WHERE state = 'blocked'),
                     sum(records) FILTER (WHERE state = 'forwarded'),
@@ -117,12 +117,19 @@ impl Outbox for SqliteStore {
                      ORDER BY outbox.position LIMIT 1)
              FROM outbox_counts",
         );
-        let (pending, blocked, forwarded, rejected_permanent, oldest): (_, _, _, _, Option<i64>) =
-            self.readers
-                .run(|mut reader| async move { select.fetch_one(&mut *reader).await })
-                .await?;
-        let oldest_pending_at = oldest.map(columns::time).transpose().map_err(failure)?;
-        Ok(Backlog { pending, blocked, forwarded, rejected_permanent, oldest_pending_at })
+        let backlog = |row: &SqliteRow| {
+            Ok(Backlog {
+                pending: row.try_get(0)?,
+                blocked: row.try_get(1)?,
+                forwarded: row.try_get(2)?,
+                rejected_permanent: row.try_get(3)?,
+                oldest_pending_at: row
+                    .try_get::<Option<_>, _>(4)?
+                    .map(columns::time)
+                    .transpose()?,
+            })
+        };
+        Ok(self.read(select, backlog).await?.pop().unwrap_or_default())
     }
 
     async fn unsent(&self, topic: &Topic) -> Result<(u64, u64), StoreError> {

@@ -12,7 +12,7 @@ use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Sqlite, SqliteConnection};
+use sqlx::{Row, Sqlite, SqliteConnection};
 
 use crate::database::{Database, Format, file_size, log_path};
 use crate::error::{bad_value, failure};
@@ -186,11 +186,7 @@ impl Store for SqliteStore {
     }
 
     async fn mirror_cursor(&self, topic: &Topic) -> Result<Option<String>, StoreError> {
-        let select = sqlx::query_scalar("SELECT cursor FROM mirror_cursors WHERE topic = ?");
-        self.readers
-            .run(|mut reader| async move {
-                select.bind(topic.as_str()).fetch_optional(&mut *reader).await
-            })
-            .await
+        let select = sqlx::query("SELECT cursor FROM mirror_cursors WHERE topic = ?");
+        Ok(self.read(select.bind(topic.as_str()), |row| row.try_get(0)).await?.pop())
     }
 }
