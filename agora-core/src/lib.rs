@@ -25,6 +25,7 @@ mod admission;
 mod attestation;
 mod author;
 pub mod b64;
+mod backoff;
 mod cursor;
 mod digest;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub mod vault;
 pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights};
 pub use attestation::verify_attestation;
 pub use author::{Author, Council};
+pub use backoff::Backoff;
 pub use digest::{Digest, Fingerprint, RecordId};
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};

@@ -1,4 +1,4 @@
-//! Agora's HTTP surface, its typed client and the HTTP mirror.
+//! Agora's HTTP surface and its typed client.
 //!
 //! To add a route, write its handler under `api` with a `utoipa::path` attribute, and list it in
 //! that module's `routes`. It then passes the gate (tokens, rates, CORS) and appears in the
@@ -7,13 +7,11 @@
 mod api;
 pub mod client;
 mod listener;
-mod mirror;
 pub mod router;
 pub mod tls;
 
 pub use api::{Api, ApiParts, ClientToken, Host, Lifecycle, Limits, Network, Tokens};
 pub use listener::{ConnectionLimits, Listener};
-pub use mirror::Mirror;
 
 /// The most that a batch may take.
 pub const MAX_BATCH_BYTES: usize = 16 << 20;

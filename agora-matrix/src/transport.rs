@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::{
-    Clock, Following, Interest, Outbox, RoomControl, RoomStore, StoreError, TopicUse, Transport,
-    TransportReport,
+    Clock, Following, Interest, Outbox, RoomStore, StoreError, TopicUse, Transport,
+    TransportControl, TransportReport,
 };
 use agora_core::{Code, Record, Refusal, Relay, Topic};
 use async_trait::async_trait;
@@ -100,7 +100,7 @@ impl Matrix {
     }
 
     /// The operator's side of it.
-    pub fn control(self: &Arc<Self>, relay: Arc<Relay>) -> Arc<dyn RoomControl> {
+    pub fn control(self: &Arc<Self>, relay: Arc<Relay>) -> Arc<dyn TransportControl> {
         Arc::new(Operator { matrix: Arc::clone(self), relay })
     }
 

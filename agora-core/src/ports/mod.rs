@@ -6,6 +6,7 @@ mod outbox;
 mod room_control;
 mod rooms;
 mod signer;
+mod state;
 mod store;
 mod transport;
 mod vault;
@@ -15,8 +16,8 @@ pub use clock::{Clock, ManualClock, SystemClock};
 pub use outbox::{Backlog, Lane, Outbox, Outgoing, Publication, PublicationState, Stuck};
 pub use room_control::{
     AuditEntry, CarrierReport, MAX_LISTED, MAX_ROOMS_PER_ORDER, MatrixStatus, Objection, Replayed,
-    RoomAction, RoomControl, RoomCounts, RoomFilter, RoomOrder, RoomReport, RoomResult, RoomState,
-    RoomTarget,
+    RoomAction, RoomCounts, RoomFilter, RoomOrder, RoomReport, RoomResult, RoomState, RoomTarget,
+    TransportControl,
 };
 pub use rooms::{
     Carrier, CarrierSet, Decision, Following, Gap, Hold, HoldKind, Interest, KeptCarrier,
@@ -24,6 +25,7 @@ pub use rooms::{
     RoomsCheckpoint, Walk, WalkKind,
 };
 pub use signer::Signer;
+pub use state::{Edit, Note, TransportState};
 pub use store::{
     Candidate, Checkpoint, Commit, CommitListener, Found, Marks, MirrorCheckpoint, Position,
     Removal, Row, Scan, Slice, Standing, Store, StoreError, StoreId, Tally, TopicSummary, Usage,

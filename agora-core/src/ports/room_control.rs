@@ -271,7 +271,7 @@ pub struct AuditEntry {
 
 /// The operator's side of replication through Matrix.
 #[async_trait]
-pub trait RoomControl: Send + Sync + 'static {
+pub trait TransportControl: Send + Sync + 'static {
     /// Replication at a glance.
     async fn status(&self) -> Result<MatrixStatus, StoreError>;
 

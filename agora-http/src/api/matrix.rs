@@ -1,8 +1,8 @@
 //! The operator's routes for replication through Matrix. The gate asks for the token.
 
 use agora_core::ports::{
-    CarrierSet, MAX_LISTED, MatrixStatus, Position, RoomAction, RoomControl, RoomFilter,
-    RoomNumber, RoomOrder,
+    CarrierSet, MAX_LISTED, MatrixStatus, Position, RoomAction, RoomFilter, RoomNumber, RoomOrder,
+    TransportControl,
 };
 use agora_core::{Code, RecordId, json};
 use axum::Json;
@@ -30,7 +30,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(act_on_rooms))
 }
 
-fn control(api: &Api) -> Answer<&dyn RoomControl> {
+fn control(api: &Api) -> Answer<&dyn TransportControl> {
     let absent = || Code::NotFound.because("this relay does not replicate through Matrix").into();
     api.rooms.as_deref().ok_or_else(absent)
 }

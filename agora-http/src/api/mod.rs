@@ -25,7 +25,7 @@ mod visitor;
 use std::sync::Arc;
 use std::time::Instant;
 
-use agora_core::ports::RoomControl;
+use agora_core::ports::TransportControl;
 use agora_core::vault::Vault;
 use agora_core::{Code, Relay};
 use axum::extract::State;
@@ -81,7 +81,7 @@ pub struct Api {
     limits: Limits,
     meters: Meters,
     started: Instant,
-    rooms: Option<Arc<dyn RoomControl>>,
+    rooms: Option<Arc<dyn TransportControl>>,
 }
 
 impl Api {
@@ -108,7 +108,7 @@ impl Api {
 
     /// Serves the operator's Matrix routes from `rooms`.
     #[must_use]
-    pub fn with_rooms(self, rooms: Option<Arc<dyn RoomControl>>) -> Self {
+    pub fn with_rooms(self, rooms: Option<Arc<dyn TransportControl>>) -> Self {
         Self { rooms, ..self }
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Client, ClientError, backoff};
+use super::{Client, ClientError, RETRY};
 
 const RELAY_CAPABILITY: &str = "agora.relay";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -84,7 +84,8 @@ impl Daemon {
                 tracing::info!(?passport, "the Node's passport for this relay");
             }
             failures = if failed { failures + 1 } else { 0 };
-            tokio::time::sleep(if failed { backoff(failures) } else { PASSPORT_INTERVAL }).await;
+            tokio::time::sleep(if failed { RETRY.delay(failures) } else { PASSPORT_INTERVAL })
+                .await;
         }
     }
 

@@ -9,7 +9,7 @@ mod vault;
 
 use std::time::Duration;
 
-use agora_core::Refusal;
+use agora_core::{Backoff, Refusal};
 use bytes::{Bytes, BytesMut};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
@@ -19,9 +19,8 @@ use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
 pub use self::daemon::Daemon;
-pub use self::read::VerifiedPage;
-pub(crate) use self::stream::RawEvent;
-pub use self::stream::{Follower, StreamEvent};
+pub use self::read::{PageMembers, RawPage, VerifiedPage};
+pub use self::stream::{Follower, RawEvent, RawStream, StreamEvent};
 pub use self::submit::Submitted;
 pub use self::vault::VaultClient;
 
@@ -33,8 +32,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 const ATTEMPTS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(30) };
 
 /// A client of one relay.
 #[derive(Debug, Clone)]
@@ -116,9 +115,9 @@ impl ClientError {
     }
 
     /// The pause after this many failures in a row.
-    pub(crate) fn pause(&self, failures: u32) -> Duration {
+    pub fn pause(&self, backoff: Backoff, failures: u32) -> Duration {
         let asked = if let Self::Refused(refused) = self { refused.retry_after } else { None };
-        asked.unwrap_or(backoff(failures)).min(LONGEST_PAUSE)
+        backoff.delay_or(asked, failures).min(RETRY.longest)
     }
 }
 
@@ -180,7 +179,7 @@ impl Client {
                 async { self.body(self.send(request().timeout(REQUEST_TIMEOUT)).await?).await };
             match attempt.await {
                 Err(error) if error.is_transient() && failures + 1 < ATTEMPTS => {
-                    tokio::time::sleep(error.pause(failures)).await;
+                    tokio::time::sleep(error.pause(RETRY, failures)).await;
                     failures += 1;
                 }
                 result => return result,
@@ -248,11 +247,6 @@ impl Client {
     fn unreachable(&self, cause: impl std::fmt::Display) -> ClientError {
         ClientError::Unreachable { relay: self.origin(), cause: cause.to_string() }
     }
-}
-
-/// A pause that doubles with each failure in a row.
-pub(crate) fn backoff(failures: u32) -> Duration {
-    LONGEST_PAUSE.min(FIRST_PAUSE * (1 << failures.min(10)))
 }
 
 fn garbled(problem: impl std::fmt::Display) -> ClientError {

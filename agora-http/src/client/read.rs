@@ -33,16 +33,22 @@ pub struct VerifiedPage {
 }
 
 /// A page as it came.
-pub(crate) struct RawPage {
-    pub(crate) records: Vec<Bytes>,
-    pub(crate) rest: PageMembers,
+pub struct RawPage {
+    /// The records' texts, not verified.
+    pub records: Vec<Bytes>,
+    /// Its other members.
+    pub rest: PageMembers,
 }
 
+/// What a page says besides its records.
 #[derive(Deserialize)]
-pub(crate) struct PageMembers {
-    pub(crate) next_cursor: Option<String>,
-    pub(crate) resume_cursor: String,
-    pub(crate) cursor_pruned: Option<Value>,
+pub struct PageMembers {
+    /// There if more records follow.
+    pub next_cursor: Option<String>,
+    /// For whatever comes after this page.
+    pub resume_cursor: String,
+    /// There if retention removed records after `since`.
+    pub cursor_pruned: Option<Value>,
     #[serde(default)]
     flags: HashMap<RecordId, Vec<Flag>>,
     #[serde(default)]
@@ -97,7 +103,8 @@ impl Client {
         verify_page(query, split_page(&text)?)
     }
 
-    pub(crate) async fn raw_page(&self, query: &Query) -> Result<RawPage, ClientError> {
+    /// One page, for a caller that verifies the records by itself.
+    pub async fn raw_page(&self, query: &Query) -> Result<RawPage, ClientError> {
         split_page(&self.call(|| self.page_request(query)).await?)
     }
 

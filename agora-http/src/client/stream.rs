@@ -7,21 +7,24 @@ use agora_core::{Code, MAX_RECORD_TEXT_BYTES, RecordId, Topic, VerifiedRecord};
 use bytes::{Bytes, BytesMut};
 use reqwest::{Method, Response};
 
-use super::{Client, ClientError, garbled};
+use super::{Client, ClientError, RETRY, garbled};
 use crate::event;
 
 /// More records than any relay of ours sends between two cursors.
 const MAX_UNCONFIRMED: usize = 1024;
 
 /// An event as it came.
-pub(crate) enum RawEvent {
+pub enum RawEvent {
+    /// A record's text, not verified.
     Record(Bytes),
+    /// The `since` for all that came so far.
     Cursor(String),
+    /// Retention removed records that the stream had not reached.
     Pruned,
 }
 
 /// One connection's events. Lines are cut here, so that their length has a limit.
-pub(crate) struct RawStream {
+pub struct RawStream {
     client: Client,
     response: Response,
     unread: BytesMut,
@@ -44,7 +47,8 @@ impl Client {
         }
     }
 
-    pub(crate) async fn subscribe(
+    /// One connection to the stream of `topics`, for a caller that verifies and resumes by itself.
+    pub async fn subscribe(
         &self,
         topics: &[Topic],
         since: Option<&str>,
@@ -60,7 +64,7 @@ impl Client {
 
 impl RawStream {
     /// The next event. A stream has no proper end, so its end is an error.
-    pub(crate) async fn next(&mut self) -> Result<RawEvent, ClientError> {
+    pub async fn next(&mut self) -> Result<RawEvent, ClientError> {
         loop {
             let line = self.line().await?;
             let value = |field: &[u8]| Some(line.slice_ref(line.strip_prefix(field)?.trim_ascii()));
@@ -135,7 +139,7 @@ impl Follower {
             Err(error) if error.is_transient() => {
                 self.stream = None;
                 // Short, since somebody is waiting for the relay to come back.
-                self.pause = Some(error.pause(self.failures.min(5)));
+                self.pause = Some(error.pause(RETRY, self.failures.min(5)));
                 self.failures += 1;
                 Ok(StreamEvent::Interrupted(error))
             }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::{ATTEMPTS, Client, ClientError, Refused, garbled};
+use super::{ATTEMPTS, Client, ClientError, RETRY, Refused, garbled};
 
 /// A record that the relay has on disk.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -53,7 +53,7 @@ impl Client {
             });
             let (indexes, refusals): (Vec<_>, Vec<_>) = again.unzip();
             let Some(refused) = refusals.into_iter().next() else { break };
-            tokio::time::sleep(ClientError::from(refused).pause(failures)).await;
+            tokio::time::sleep(ClientError::from(refused).pause(RETRY, failures)).await;
             let retried =
                 self.submit_once(indexes.iter().map(|&index| lines[index].as_ref()).collect());
             for (index, outcome) in indexes.iter().zip(retried.await?) {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use agora_core::policy::Policy;
 use agora_core::{Author, RecordId};
-use agora_http::Mirror;
+use agora_peer::Mirror;
 use agora_store::DataDir;
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use agora_core::ports::{
     AuditEntry, CarrierReport, CarrierSet, Decision, KeptCarrier, MatrixStatus, Objection,
-    Replayed, Room, RoomAction, RoomControl, RoomFilter, RoomOrder, RoomReport, RoomResult,
-    RoomTarget, StoreError,
+    Replayed, Room, RoomAction, RoomFilter, RoomOrder, RoomReport, RoomResult, RoomTarget,
+    StoreError, TransportControl,
 };
 use agora_core::{Code, Refusal, Relay, VerifiedRecord};
 use async_trait::async_trait;
@@ -104,7 +104,7 @@ fn is_intact(KeptCarrier { carrier, .. }: &KeptCarrier) -> bool {
 }
 
 #[async_trait]
-impl RoomControl for Operator {
+impl TransportControl for Operator {
     async fn status(&self) -> Result<MatrixStatus, StoreError> {
         status::status(&self.matrix).await
     }

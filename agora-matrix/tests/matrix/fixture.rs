@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use agora_core::policy::Policy;
 use agora_core::ports::{
-    Clock, Found, MatrixStatus, Outbox, PublicationState, Replayed, RoomAction, RoomControl,
-    RoomFilter, RoomOrder, RoomReport, RoomState, RoomTarget, Store, SystemClock,
+    Clock, Found, MatrixStatus, Outbox, PublicationState, Replayed, RoomAction, RoomFilter,
+    RoomOrder, RoomReport, RoomState, RoomTarget, Store, SystemClock, TransportControl,
 };
 use agora_core::{
     Caller, Draft, Identity, Origin, Outcome, Relay, RelayParts, Rights, SecretKey, Topic,
@@ -76,7 +76,7 @@ pub(crate) struct Bench {
     pub(crate) store: Arc<SqliteStore>,
     pub(crate) relay: Arc<Relay>,
     pub(crate) matrix: Arc<Matrix>,
-    pub(crate) control: Arc<dyn RoomControl>,
+    pub(crate) control: Arc<dyn TransportControl>,
     running: JoinSet<std::convert::Infallible>,
     directory: (DataDir, TempDir),
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use agora_core::Relay;
-use agora_core::ports::{RoomControl, Transport};
+use agora_core::ports::{Transport, TransportControl};
 use agora_http::client::Client;
-use agora_http::{Mirror, tls};
+use agora_http::tls;
 use agora_matrix::Matrix;
+use agora_peer::Mirror;
 use agora_store::SqliteStore;
 use anyhow::Context;
 use tokio::task::JoinSet;
@@ -64,7 +65,7 @@ impl Replication<Arc<Matrix>> {
         }
     }
 
-    pub(super) fn rooms(&self, relay: &Arc<Relay>) -> Option<Arc<dyn RoomControl>> {
+    pub(super) fn rooms(&self, relay: &Arc<Relay>) -> Option<Arc<dyn TransportControl>> {
         if let Self::Matrix(matrix) = self { Some(matrix.control(relay.clone())) } else { None }
     }
 

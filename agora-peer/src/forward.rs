@@ -1,17 +1,18 @@
 //! Sending the outbox upstream.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use agora_core::Relay;
 use agora_core::ports::{Outgoing, Publication, PublicationState};
+use agora_core::{Backoff, Relay};
 
 use super::Mirror;
-use crate::client::{Refused, Submitted, backoff};
+use agora_http::client::{Refused, Submitted};
 
 /// So many records of the largest size fit into one batch.
 const BATCH: usize = 256;
-/// Pauses grow to 6.4 s.
-const MAX_DOUBLINGS: u32 = 6;
+const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(6400) };
 
 pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>) {
     let mut failures = 0;
@@ -26,8 +27,8 @@ pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>) {
             Ok(0) => mirror.outbox_filled.notified().await,
             Ok(_) => failures = 0,
             Err(_) => {
-                tokio::time::sleep(backoff(failures)).await;
-                failures = MAX_DOUBLINGS.min(failures + 1);
+                tokio::time::sleep(RETRY.delay(failures)).await;
+                failures = failures.saturating_add(1);
             }
         }
     }

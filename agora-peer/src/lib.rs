@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use agora_core::ports::{Gauge, TopicUse, Transport, TransportReport};
 use agora_core::{Record, Refusal, Relay, Topic, quoted};
+use agora_http::client::Client;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-
-use crate::client::Client;
 
 /// How many troubled topics the status names.
 const MAX_NAMED: usize = 5;

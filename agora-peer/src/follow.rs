@@ -2,16 +2,19 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agora_core::ports::{Checkpoint, MirrorCheckpoint};
-use agora_core::{Admitted, Code, Origin, Query, Refusal, Relay, Scope, Topic};
+use agora_core::{Admitted, Backoff, Code, Origin, Query, Refusal, Relay, Scope, Topic};
 use bytes::Bytes;
 
 use super::Mirror;
-use crate::client::{ClientError, RawEvent, backoff};
+use agora_http::client::{ClientError, RawEvent};
 
-/// Pauses grow to 3.2 s: the first thing that a returning upstream should do is feed its mirrors.
-const MAX_DOUBLINGS: u32 = 5;
+/// The first thing that a returning upstream should do is feed its mirrors.
+const RETURNING: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(3200) };
+const REFUSED: Backoff = Backoff { longest: Duration::from_secs(30), ..RETURNING };
 
 #[derive(Debug, thiserror::Error)]
 enum Trouble {
@@ -53,9 +56,9 @@ pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>, topic: Topic) {
         });
         let pause = match trouble {
             Trouble::Upstream(error) if error.is_transient() || lost_cursor => {
-                error.pause(failures.min(MAX_DOUBLINGS))
+                error.pause(RETURNING, failures)
             }
-            _ => backoff(failures),
+            _ => REFUSED.delay(failures),
         };
         tokio::time::sleep(pause).await;
     }
