@@ -31,6 +31,8 @@ codes! {
     InvalidCursor = "invalid_cursor",
     InvalidTopicKey = "invalid_topic_key",
     Unauthorized = "unauthorized",
+    /// The relay is not meant to be called under that host name, or from that web page.
+    OriginDenied = "origin_denied",
     TopicAclDenied = "topic_acl_denied",
     DisclosureDenied = "disclosure_denied",
     PrivateNamespace = "topic-namespace/private-not-on-agora",

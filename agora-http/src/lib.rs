@@ -1,16 +1,24 @@
-//! Agora's HTTP surface and its typed client.
+//! Agora's HTTP protocol at both ends: a typed client and, with the feature `server`, the routes.
 //!
 //! To add a route, write its handler under `api` with a `utoipa::path` attribute, and list it in
 //! that module's `routes`. It then passes the gate (tokens, rates, CORS) and appears in the
 //! OpenAPI document. Under `/v1/agora/operator/` it needs the operator token.
 
+#[cfg(feature = "server")]
 mod api;
 pub mod client;
+#[cfg(feature = "server")]
 mod listener;
+#[cfg(feature = "server")]
 pub mod router;
 pub mod tls;
 
-pub use api::{Api, ApiParts, ClientToken, Host, Lifecycle, Limits, Network, Tokens};
+#[cfg(feature = "server")]
+pub use api::{
+    Api, ApiParts, ClientToken, Cors, Exposure, Host, Lifecycle, Limits, Network, Token, Tokens,
+    WebOrigin,
+};
+#[cfg(feature = "server")]
 pub use listener::{ConnectionLimits, Listener};
 
 /// The most that a batch may take.

@@ -52,7 +52,7 @@ enum Command {
     #[command(subcommand)]
     Admin(admin::AdminCommand),
     #[command(subcommand)]
-    Config(config::ConfigCommand),
+    Config(serve::ConfigCommand),
     #[command(subcommand)]
     Matrix(matrix::MatrixCommand),
     Backup(backup::Backup),

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { startMatrixRelay } from "../../agora-http/console/tests/support/homeserver.js";
+import { startMatrixRelay } from "../../clients/console/tests/support/homeserver.js";
 import {
   AGORA,
   Author,
@@ -14,7 +14,7 @@ import {
   agora,
   comment,
   folderWith,
-} from "../../agora-http/console/tests/support/relay.js";
+} from "../../clients/console/tests/support/relay.js";
 import { certificate, deployed, replaced, run } from "./support.mjs";
 
 const EXAMPLE = /^# Example.*\n(# .*\n)*(#\S.*\n)+/gm;

@@ -16,7 +16,7 @@ import {
   sees,
   signIn,
   visit,
-} from "../../agora-http/console/tests/support/browser.js";
+} from "../../clients/console/tests/support/browser.js";
 import {
   Author,
   PATIENCE_MS,
@@ -26,7 +26,7 @@ import {
   end,
   eventually,
   folderWith,
-} from "../../agora-http/console/tests/support/relay.js";
+} from "../../clients/console/tests/support/relay.js";
 import { certificate, deployed, replaced } from "./support.mjs";
 
 const tls = certificate();
@@ -134,7 +134,7 @@ test("local topics and the metrics stay behind the proxy", async (t) => {
   const { relay, ask } = await behindNginx(t);
   await relay.publish(comment("local/notes", "for this machine"));
   assert.equal((await ask("/agora/v1/agora/records?topic=local/notes")).statusCode, 403);
-  assert.equal((await ask("/agora/metrics")).statusCode, 404);
+  assert.equal((await ask("/agora/metrics")).statusCode, 401);
 });
 
 test("the command imports a large batch through the prefix", async (t) => {
@@ -166,5 +166,5 @@ test("without the prefix, the example serves a relay at the root", async (t) => 
   const { ask } = await behindNginx(t, "", (site) => site.replace(/(?<=[ ^])\/agora/g, ""));
   assert.match(await text(await ask("/")), /<title>Agora/);
   assert.equal((await ask("/v1/agora/topics/a%2F%2Fb/records")).statusCode, 200);
-  assert.equal((await ask("/metrics")).statusCode, 404);
+  assert.equal((await ask("/metrics")).statusCode, 401);
 });

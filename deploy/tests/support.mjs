@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT, folderWith } from "../../agora-http/console/tests/support/relay.js";
+import { ROOT, folderWith } from "../../clients/console/tests/support/relay.js";
 
 export const deployed = (name) => readFileSync(join(ROOT, "deploy", name), "utf8");
 

@@ -1,6 +1,5 @@
 //! The web console: files inside the binary. They need no token, and get their data from the API.
 
-use agora_core::Digest;
 use axum::Router;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_NONE_MATCH, REFERRER_POLICY,
@@ -17,55 +16,31 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Asset {
     path: &'static str,
     media_type: &'static str,
+    tag: &'static str,
     text: &'static str,
 }
 
-macro_rules! assets {
-    ($($media_type:literal: $($name:literal),+;)+) => {
-        &[$($(Asset {
-            path: concat!("/console/", $name),
-            media_type: concat!($media_type, "; charset=utf-8"),
-            text: include_str!(concat!("../../console/assets/", $name)),
-        }),+),+]
-    };
-}
-
-const PAGE: Asset = Asset {
-    path: "/",
-    media_type: "text/html; charset=utf-8",
-    text: include_str!("../../console/index.html"),
-};
-
-const ASSETS: &[Asset] = assets! {
-    "image/svg+xml": "icon.svg";
-    "text/css": "base.css", "controls.css", "operations.css", "records.css";
-    "text/javascript":
-        "api.js", "card.js", "charts.js", "dom.js", "feed.js", "format.js", "links.js", "main.js",
-        "session.js", "stream.js", "widgets.js",
-        "views/find.js", "views/first-steps.js", "views/live.js", "views/matrix.js",
-        "views/mirror.js", "views/operations.js", "views/record.js", "views/rules.js",
-        "views/schemas.js", "views/sign-in.js", "views/topic.js", "views/topics.js";
-};
+/// `build.rs` lists them from `clients/console`.
+const ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    ASSETS.iter().chain([&PAGE]).fold(Router::new(), |routes, asset| {
-        let tag = format!("\"{}\"", Digest::of(asset.text));
-        routes.route(asset.path, get(async move |request: HeaderMap| asset.answer(&tag, &request)))
+    ASSETS.iter().fold(Router::new(), |routes, asset| {
+        routes.route(asset.path, get(async move |request: HeaderMap| asset.answer(&request)))
     })
 }
 
 impl Asset {
     /// A browser asks again at each visit, so that it never mixes the files of two versions.
-    fn answer(&self, tag: &str, request: &HeaderMap) -> Response {
+    fn answer(&self, request: &HeaderMap) -> Response {
         let headers = [
-            (ETAG, tag),
+            (ETAG, self.tag),
             (CACHE_CONTROL, "no-cache"),
             (CONTENT_SECURITY_POLICY, POLICY),
             (REFERRER_POLICY, "no-referrer"),
         ];
         // It may be a list, and a proxy that compresses puts `W/` in front.
         let held = request.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
-        if held.is_some_and(|tags| tags.contains(tag)) {
+        if held.is_some_and(|tags| tags.contains(self.tag)) {
             return (StatusCode::NOT_MODIFIED, headers).into_response();
         }
         (headers, [(CONTENT_TYPE, self.media_type)], self.text).into_response()
@@ -97,9 +72,9 @@ mod tests {
 
     #[tokio::test]
     async fn every_file_is_served_with_its_type_and_the_policy() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("console/assets");
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../clients/console/assets");
         let files = files_under(&folder);
-        assert_eq!(files.len(), ASSETS.len());
+        assert_eq!(files.len() + 1, ASSETS.len());
         let paths = files.iter().map(|file| file.strip_prefix(&folder).unwrap().display());
         let served = paths.map(|path| format!("/console/{path}")).zip(files.clone());
         for (path, file) in served.chain([("/".to_owned(), folder.join("../index.html"))]) {
@@ -122,7 +97,8 @@ mod tests {
     #[tokio::test]
     async fn the_page_finds_its_files_under_any_prefix() {
         let base = url::Url::parse("https://relay.example/some/prefix/").unwrap();
-        let after = |attribute| PAGE.text.split(attribute).skip(1);
+        let page = ASSETS.iter().find(|asset| asset.path == "/").unwrap();
+        let after = |attribute| page.text.split(attribute).skip(1);
         let links: Vec<_> = after(" href=\"").chain(after(" src=\"")).collect();
         assert!(!links.is_empty());
         for link in links {

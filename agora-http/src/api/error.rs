@@ -59,7 +59,8 @@ pub(super) fn status_of(code: Code) -> StatusCode {
             StatusCode::BAD_REQUEST
         }
         Code::Unauthorized => StatusCode::UNAUTHORIZED,
-        Code::TopicAclDenied
+        Code::OriginDenied
+        | Code::TopicAclDenied
         | Code::DisclosureDenied
         | Code::PrivateNamespace
         | Code::LocalNamespace

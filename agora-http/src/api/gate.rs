@@ -1,60 +1,76 @@
-//! What every request passes before it is routed: tokens, rates, CORS, and raw slashes in keys.
+//! What every request passes before it is routed: origins, tokens, rates, and raw slashes in keys.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use agora_core::{Code, Rights};
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header::{
-    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ORIGIN, X_CONTENT_TYPE_OPTIONS,
-};
-use axum::http::{HeaderValue, Method, StatusCode, Uri};
+use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderMap, HeaderValue, Method, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::SemaphorePermit;
+use tower::{Layer, ServiceExt, service_fn};
 
-use super::error::Answer;
+use super::error::{Answer, ApiError};
 use super::visitor::Visitor;
 use super::{Api, PREFIX, Shared, upload, vault};
+use crate::KEY_PROOF_HEADER;
 
 pub(super) async fn gate(
     State(api): Shared,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Response {
     let rights = api.tokens.rights(request.headers());
-    let visitor =
-        Visitor::identify(peer.ip(), request.headers(), rights, &api.limits.trusted_proxies);
-    let cors = api.limits.cors && !is_for_the_operator(request.uri().path());
-    let is_cross_origin = request.headers().contains_key(ORIGIN);
-    let mut response = if cors && request.method() == Method::OPTIONS {
-        preflight()
-    } else {
-        match let_in(&api, &request, visitor) {
-            Ok(_slot) => {
-                if let Some(uri) = with_slashes_encoded(request.uri()) {
-                    *request.uri_mut() = uri;
-                }
-                request.extensions_mut().insert(visitor);
-                next.run(request).await
-            }
-            Err(refusal) => {
-                upload::discard(request.into_body()).await;
-                refusal.into_response()
-            }
+    let visitor = Visitor::identify(peer.ip(), &request, rights, &api.limits.trusted_proxies);
+    let is_personal = rights != Rights::Anonymous
+        || request.headers().contains_key(KEY_PROOF_HEADER)
+        || api.host.is_daemon(request.headers());
+    let mut response = match api.reach.check(request.headers()) {
+        Err(refusal) => refuse(request, refusal.into()).await,
+        Ok(()) if is_for_the_operator(request.uri().path()) => {
+            route(&api, visitor, request, next).await
+        }
+        Ok(()) => {
+            let routes = service_fn(|request| {
+                let routing = route(&api, visitor, request, next.clone());
+                async { Ok::<_, Infallible>(routing.await) }
+            });
+            api.reach.cors.layer(routes).oneshot(request).await.into_response()
         }
     };
     api.meters.count_response(response.status());
     let headers = response.headers_mut();
     headers.insert(X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
-    if cors {
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, const { HeaderValue::from_static("*") });
-        if is_cross_origin {
-            headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-        }
+    if is_personal {
+        keep_out_of_caches(headers);
     }
     response
+}
+
+async fn route(api: &Api, visitor: Visitor, mut request: Request, next: Next) -> Response {
+    let _slot = match let_in(api, &request, visitor) {
+        Ok(slot) => slot,
+        Err(refusal) => return refuse(request, refusal).await,
+    };
+    if let Some(uri) = with_slashes_encoded(request.uri()) {
+        *request.uri_mut() = uri;
+    }
+    request.extensions_mut().insert(visitor);
+    next.run(request).await
+}
+
+async fn refuse(request: Request, refusal: ApiError) -> Response {
+    upload::discard(request.into_body()).await;
+    refusal.into_response()
+}
+
+fn keep_out_of_caches(headers: &mut HeaderMap) {
+    if !headers.get(CACHE_CONTROL).is_some_and(|rule| rule.as_bytes().starts_with(b"no-store")) {
+        headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+    }
 }
 
 /// A read holds its slot until it is answered. A write takes one once its body is here.
@@ -68,35 +84,39 @@ fn let_in<'a>(
         return Ok(None);
     }
     api.throttle.requests.charge(visitor, 1)?;
-    let rights = visitor.caller.rights;
-    if is_for_the_operator(path) && rights != Rights::Operator {
-        let message = "this needs the operator token, as Authorization: Bearer";
-        return Err(Code::Unauthorized.because(message).into());
-    }
-    if let Some(token) = &api.tokens.client
-        && rights == Rights::Anonymous
-        && path.starts_with(PREFIX)
-        && !vault::owns(path)
-    {
-        let message = format!("this relay needs a token, as a bearer or in {}", token.header);
-        return Err(Code::Unauthorized.because(message).into());
-    }
+    check_token(api, request, visitor)?;
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    (is_read && rights != Rights::Operator).then(|| api.throttle.reads.take(1)).transpose()
+    let is_operator = visitor.caller.rights == Rights::Operator;
+    (is_read && !is_operator).then(|| api.throttle.reads.take(1)).transpose()
+}
+
+fn check_token(api: &Api, request: &Request, visitor: Visitor) -> Answer<()> {
+    let (path, rights) = (request.uri().path(), visitor.caller.rights);
+    let refuse = |message: &str| Err(Code::Unauthorized.because(message).into());
+    if is_for_the_operator(path) && rights != Rights::Operator {
+        return refuse("this needs the operator token, as Authorization: Bearer");
+    }
+    if path == "/metrics" && !api.public_metrics && !visitor.sees_totals() {
+        return refuse("the metrics need a token, as Authorization: Bearer, or public_metrics");
+    }
+    let Some(route) = path.strip_prefix(PREFIX).filter(|_| rights == Rights::Anonymous) else {
+        return Ok(());
+    };
+    // Served as a stranger, its holder would miss protected records and never know. The status
+    // says which rights it was given.
+    if route != "status" && api.tokens.is_shown(request.headers()) {
+        return refuse("this relay does not know the token; it may have been replaced");
+    }
+    match &api.tokens.client {
+        Some(token) if !vault::owns(path) => {
+            refuse(&format!("this relay needs a token, as a bearer or in {}", token.header))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_for_the_operator(path: &str) -> bool {
     path.strip_prefix(PREFIX).is_some_and(|rest| rest.starts_with("operator/"))
-}
-
-/// No cookie gives rights here, so a page from elsewhere can do only what its own token allows.
-fn preflight() -> Response {
-    let headers = [
-        (ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
-        (ACCESS_CONTROL_ALLOW_HEADERS, "authorization, *"),
-        (ACCESS_CONTROL_MAX_AGE, "86400"),
-    ];
-    (StatusCode::NO_CONTENT, headers).into_response()
 }
 
 /// Proxies decode `%2F`. A key runs from its fixed prefix to the last segment, so the slashes

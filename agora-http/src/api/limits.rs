@@ -7,6 +7,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use super::reach::Cors;
 use crate::ConnectionLimits;
 
 /// What one client, and all of them, may ask. Direct loopback clients and the operator are exempt
@@ -44,8 +45,8 @@ pub struct Limits {
     /// The peers whose `X-Forwarded-For` is believed.
     #[serde(skip)]
     pub trusted_proxies: Vec<Network>,
-    /// Whether pages from any origin may call the API.
-    pub cors: bool,
+    /// Whose pages may call the API. Unset: those on loopback if the relay is private, else all.
+    pub cors: Option<Cors>,
 }
 
 impl Default for Limits {
@@ -66,7 +67,7 @@ impl Default for Limits {
             body_timeout: Duration::from_mins(1),
             write_timeout: connections.write_timeout,
             trusted_proxies: Vec::new(),
-            cors: true,
+            cors: None,
         }
     }
 }

@@ -45,6 +45,8 @@ impl Meters {
 }
 
 /// Scrape the metrics
+///
+/// For token holders and direct loopback clients, unless `public_metrics` is set.
 #[utoipa::path(
     get, path = "/metrics", tag = "status",
     responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text"))

@@ -12,6 +12,7 @@ mod metrics;
 mod openapi;
 mod operator;
 mod pages;
+mod reach;
 mod records;
 mod status;
 mod streams;
@@ -39,8 +40,10 @@ use self::error::ApiError;
 pub use self::host::{Host, Lifecycle};
 pub use self::limits::{Limits, Network};
 use self::metrics::Meters;
+use self::reach::Reach;
+pub use self::reach::{Cors, Exposure, WebOrigin};
 use self::throttle::Throttle;
-pub use self::tokens::{ClientToken, Tokens};
+pub use self::tokens::{ClientToken, Token, Tokens};
 use self::vault::Downloads;
 
 const PREFIX: &str = "/v1/agora/";
@@ -64,6 +67,8 @@ pub struct ApiParts {
     pub tokens: Tokens,
     /// What one client, and all of them, may ask.
     pub limits: Limits,
+    /// How the relay stands toward the network.
+    pub exposure: Exposure,
 }
 
 /// The relay's routes, and what they share.
@@ -74,6 +79,8 @@ pub struct Api {
     role: &'static str,
     backend: &'static str,
     tokens: Tokens,
+    reach: Reach,
+    public_metrics: bool,
     throttle: Throttle,
     downloads: Downloads,
     /// Apart, so that strangers cannot keep a vault's owner waiting.
@@ -87,7 +94,7 @@ pub struct Api {
 impl Api {
     /// Joins the parts.
     pub fn new(parts: ApiParts) -> Self {
-        let ApiParts { relay, vault, host, role, backend, tokens, limits } = parts;
+        let ApiParts { relay, vault, host, role, backend, tokens, limits, exposure } = parts;
         let (throttle, meters) = (Throttle::new(&limits), Meters::new());
         Self {
             relay,
@@ -96,6 +103,8 @@ impl Api {
             role,
             backend,
             tokens,
+            reach: Reach::new(exposure, limits.cors.clone()),
+            public_metrics: exposure.public_metrics,
             throttle,
             downloads: Downloads::default(),
             public_downloads: Downloads::default(),

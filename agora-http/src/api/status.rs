@@ -65,7 +65,8 @@ impl Snapshot {
 
 /// Read the relay's status
 ///
-/// Without a token, lists are replaced by `{"count":…,"redacted":true}`.
+/// Without a token, lists are replaced by `{"count":…,"redacted":true}`. `storage`, `vault`,
+/// `activity` and `outbox` are for token holders and direct loopback clients.
 #[utoipa::path(
     get, path = "/v1/agora/status", tag = "status",
     responses((status = 200, description = "The status", body = Object))
@@ -82,7 +83,7 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         json!({ "name": report.name, "connected": report.connected, "details": details })
     });
     let passport = api.host.passport(view.trusted);
-    Ok(Json(json!({
+    let mut status = json!({
         "status": if attention.is_empty() { "ok" } else { "degraded" },
         "attention": view.list(&attention),
         "relay_id": api.relay.id(),
@@ -93,14 +94,17 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "time": api.relay.now(),
         "uptime_secs": api.started.elapsed().as_secs(),
         "caller": { "rights": format!("{:?}", visitor.caller.rights).to_lowercase() },
-        "storage": snapshot.usage,
-        "vault": snapshot.vault,
-        "activity": snapshot.activity,
-        "outbox": snapshot.backlog,
         "operator_visibility": view.settings(&api, &api.relay.policy(), transport.as_ref(), &passport),
         "transport": transport,
         "passport": passport,
-    })))
+    });
+    if visitor.sees_totals() {
+        status["storage"] = json!(snapshot.usage);
+        status["vault"] = json!(snapshot.vault);
+        status["activity"] = json!(snapshot.activity);
+        status["outbox"] = json!(snapshot.backlog);
+    }
+    Ok(Json(status))
 }
 
 #[derive(Clone, Copy)]
@@ -122,6 +126,10 @@ impl View {
         passport: &Value,
     ) -> Value {
         let Policy { nym, acl, retention, .. } = policy;
+        let mut limits = json!(api.limits);
+        if let Some(origins) = limits["cors"].as_array() {
+            limits["cors"] = self.list(origins);
+        }
         json!({
             "redacted": !self.trusted,
             "relay_endpoint": { "relay_id": api.relay.id(), "role": api.role, "api": super::PREFIX },
@@ -152,7 +160,7 @@ impl View {
                 "transport": transport.map(|report| &report["name"]),
                 "connected": transport.map(|report| &report["connected"]),
             },
-            "http_limits": api.limits,
+            "http_limits": limits,
             "trusted_proxies": self.list(&api.limits.trusted_proxies),
             "rate_limit_persistence": "memory",
             "retention": {

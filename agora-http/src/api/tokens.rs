@@ -3,55 +3,98 @@
 use agora_core::{Digest, Rights};
 use axum::http::header::{AUTHORIZATION, InvalidHeaderName};
 use axum::http::{HeaderMap, HeaderName};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
+use tokio::sync::watch;
 
-/// A token's digest. Comparing digests takes the same time whatever the lengths.
-pub(super) struct Secret(Digest);
+const CLIENT_HEADER: HeaderName = HeaderName::from_static("x-orbiplex-agora-authtok");
 
-impl Secret {
-    pub(super) fn new(token: &str) -> Self {
-        Self(Digest::of(token))
+/// A secret that can be replaced while the relay runs. Clones share it.
+#[derive(Clone)]
+pub struct Token(watch::Sender<Digest>);
+
+impl Token {
+    /// Keeps only a digest of `secret`.
+    pub fn new(secret: &str) -> Self {
+        Self(watch::Sender::new(Digest::of(secret)))
     }
 
+    /// From now on only `secret` counts. Streams that another one opened end.
+    pub fn replace(&self, secret: &str) {
+        self.0.send_replace(Digest::of(secret));
+    }
+
+    /// Comparing digests takes the same time whatever the lengths.
     pub(super) fn matches(&self, shown: &[u8]) -> bool {
-        self.0.0.ct_eq(&Digest::of(shown).0).into()
+        let shown = Digest::of(shown);
+        self.0.borrow().0.ct_eq(&shown.0).into()
     }
 }
 
 /// A token that every client must show.
 pub struct ClientToken {
-    secret: Secret,
+    token: Token,
     pub(super) header: HeaderName,
 }
 
 impl ClientToken {
     /// `token`, as a bearer or in `header`, which is `X-Orbiplex-Agora-Authtok` by default.
-    pub fn new(token: &str, header: Option<&str>) -> Result<Self, InvalidHeaderName> {
-        let header = header.unwrap_or("x-orbiplex-agora-authtok").parse()?;
-        Ok(Self { secret: Secret::new(token), header })
+    pub fn new(token: Token, header: Option<&str>) -> Result<Self, InvalidHeaderName> {
+        Ok(Self { token, header: header.map_or(Ok(CLIENT_HEADER), str::parse)? })
     }
 }
 
 /// The tokens that give rights.
 pub struct Tokens {
-    operator: Secret,
+    operator: Token,
     pub(super) client: Option<ClientToken>,
 }
 
 impl Tokens {
     /// With a `client` token, the API is closed to those who have neither.
-    pub fn new(operator: &str, client: Option<ClientToken>) -> Self {
-        Self { operator: Secret::new(operator), client }
+    pub fn new(operator: Token, client: Option<ClientToken>) -> Self {
+        Self { operator, client }
     }
 
     pub(super) fn rights(&self, headers: &HeaderMap) -> Rights {
-        let bearer = bearer(headers);
-        if bearer.is_some_and(|shown| self.operator.matches(shown)) {
-            return Rights::Operator;
+        self.recognize(headers).map_or(Rights::Anonymous, |(rights, ..)| rights)
+    }
+
+    /// Whether the request shows a token, be it known or not.
+    pub(super) fn is_shown(&self, headers: &HeaderMap) -> bool {
+        self.shown(headers).next().is_some()
+    }
+
+    /// Ends once the token in `headers` gives `rights` no more.
+    pub(super) fn lapse(&self, headers: &HeaderMap, rights: Rights) -> BoxFuture<'static, ()> {
+        if rights == Rights::Anonymous {
+            return std::future::pending().boxed();
         }
-        let Some(ClientToken { secret, header }) = &self.client else { return Rights::Anonymous };
-        let mut shown = bearer.into_iter().chain(headers.get(header).map(AsRef::as_ref));
-        if shown.any(|shown| secret.matches(shown)) { Rights::Client } else { Rights::Anonymous }
+        let known = self.recognize(headers).filter(|(now, ..)| *now == rights);
+        let watched = known.map(|(_, token, shown)| (token.0.subscribe(), Digest::of(shown)));
+        Box::pin(async move {
+            if let Some((mut token, shown)) = watched {
+                let _ = token.wait_for(|current| *current != shown).await;
+            }
+        })
+    }
+
+    fn recognize<'a>(&'a self, headers: &'a HeaderMap) -> Option<(Rights, &'a Token, &'a [u8])> {
+        if let Some(shown) = bearer(headers).filter(|shown| self.operator.matches(shown)) {
+            return Some((Rights::Operator, &self.operator, shown));
+        }
+        let token = &self.client.as_ref()?.token;
+        Some((Rights::Client, token, self.shown(headers).find(|shown| token.matches(shown))?))
+    }
+
+    fn shown<'a>(&self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let in_header = match &self.client {
+            Some(client) => headers.get(&client.header),
+            None => headers.get(CLIENT_HEADER),
+        };
+        let shown = bearer(headers).into_iter().chain(in_header.map(AsRef::as_ref));
+        shown.filter(|shown| !shown.is_empty())
     }
 }
 

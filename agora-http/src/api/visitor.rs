@@ -3,11 +3,10 @@
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use agora_core::{Caller, Rights};
-use axum::http::header::{HOST, ORIGIN};
-use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName};
+use axum::http::{HeaderMap, HeaderName, Request, Version};
 
-use super::Network;
+use super::limits::Network;
+use super::reach::is_addressed_locally;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -20,37 +19,34 @@ pub(super) struct Visitor {
 }
 
 impl Visitor {
-    pub(super) fn identify(
+    pub(super) fn identify<B>(
         peer: IpAddr,
-        headers: &HeaderMap,
+        request: &Request<B>,
         rights: Rights,
         proxies: &[Network],
     ) -> Self {
-        let peer = peer.to_canonical();
-        let is_direct = peer.is_loopback() && !headers.keys().any(is_from_a_proxy);
-        let exempt = is_direct || rights == Rights::Operator;
+        let (peer, headers) = (peer.to_canonical(), request.headers());
+        // A bare `proxy_pass` in nginx adds no header, but speaks HTTP/1.0.
+        let is_local = peer.is_loopback()
+            && request.version() >= Version::HTTP_11
+            && !headers.keys().any(is_from_a_proxy)
+            && is_addressed_locally(headers);
+        let exempt = is_local || rights == Rights::Operator;
         Self {
-            caller: Caller { rights, is_local: is_direct && is_addressed_locally(headers) },
+            caller: Caller { rights, is_local },
             client: (!exempt).then(|| counted_as(client_address(peer, headers, proxies))),
         }
+    }
+
+    /// Totals cover protected topics and the vault, so they are not for strangers.
+    pub(super) fn sees_totals(self) -> bool {
+        self.caller.is_local || self.caller.rights != Rights::Anonymous
     }
 }
 
 fn is_from_a_proxy(name: &HeaderName) -> bool {
     let name = name.as_str();
     name.starts_with("x-forwarded-") || ["forwarded", "via", "x-real-ip"].contains(&name)
-}
-
-/// A silent proxy passes on a public host name, and so does a web page that has pointed its own
-/// name at this machine. Any other page gives itself away by its `Origin`.
-fn is_addressed_locally(headers: &HeaderMap) -> bool {
-    let Some(host) = headers.get(HOST).and_then(|host| host.to_str().ok()) else { return true };
-    let is_loopback = host.parse().is_ok_and(|authority: Authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    });
-    let is_own = |origin: &str| origin.split_once("://").is_some_and(|(_, from)| from == host);
-    is_loopback && headers.get(ORIGIN).is_none_or(|origin| origin.to_str().is_ok_and(is_own))
 }
 
 /// Each trusted proxy vouches for the entry before its own. Those further left are anybody's.
@@ -82,11 +78,11 @@ mod tests {
     use super::*;
 
     fn visitor(peer: &str, headers: &[(&'static str, &str)]) -> Visitor {
-        let headers = headers
-            .iter()
-            .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let request =
+            headers.iter().fold(Request::get("/"), |to, (name, value)| to.header(*name, *value));
+        let request = request.body(()).unwrap();
         let proxies: Vec<Network> = serde_json::from_str(r#"["127.0.0.1", "10.0.0.0/8"]"#).unwrap();
-        Visitor::identify(peer.parse().unwrap(), &headers.collect(), Rights::Anonymous, &proxies)
+        Visitor::identify(peer.parse().unwrap(), &request, Rights::Anonymous, &proxies)
     }
 
     #[test]
@@ -120,5 +116,6 @@ mod tests {
         assert!(!is_local("127.0.0.1", &[("host", "a.example")]));
         assert!(!is_local("127.0.0.1", &[("host", "localhost"), ("via", "1.1 proxy")]));
         assert!(!is_local("192.0.2.1", &[("host", "localhost")]));
+        assert!(!is_local("127.0.0.1", &[]));
     }
 }

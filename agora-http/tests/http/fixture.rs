@@ -11,7 +11,9 @@ use agora_core::ports::{ManualClock, Transport};
 use agora_core::vault::Vault;
 use agora_core::{Draft, Identity, RecordId, Relay, RelayParts, SecretKey, Topic, VerifiedRecord};
 use agora_http::client::Client;
-use agora_http::{Api, ApiParts, ClientToken, Host, Limits, Listener, Tokens, tls};
+use agora_http::{
+    Api, ApiParts, ClientToken, Exposure, Host, Limits, Listener, Token, Tokens, tls,
+};
 use agora_peer::Mirror;
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use jiff::Timestamp;
@@ -19,6 +21,8 @@ use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -101,6 +105,7 @@ pub(crate) struct TestRelay {
     pub(crate) relay: Arc<Relay>,
     pub(crate) clock: Arc<ManualClock>,
     pub(crate) address: SocketAddr,
+    pub(crate) operator_token: Token,
     store: Arc<SqliteStore>,
     vault: Arc<SqliteVault>,
     http: reqwest::Client,
@@ -138,15 +143,19 @@ impl TestRelay {
         let relay = Relay::start(parts).await.unwrap();
         let listener = Listener::bind(address, limits.for_listener()).unwrap();
         let address = listener.local_addr().unwrap();
-        let client_token = client_token.map(|token| ClientToken::new(token, None).unwrap());
+        let client_token =
+            client_token.map(|token| ClientToken::new(Token::new(token), None).unwrap());
+        let (operator_token, is_private) =
+            (Token::new(OPERATOR), limits.trusted_proxies.is_empty());
         let api = Api::new(ApiParts {
             relay: relay.clone(),
             vault: Arc::new(Vault::new(relay.clone(), vault.clone())),
             host,
             role: "canonical",
             backend: "local-sqlite",
-            tokens: Tokens::new(OPERATOR, client_token),
+            tokens: Tokens::new(operator_token.clone(), client_token),
             limits,
+            exposure: Exposure { is_private, public_metrics: false },
         });
         let (shutdown, mut tasks) = (CancellationToken::new(), JoinSet::new());
         tasks.spawn(listener.serve(api.into_routes(), shutdown.clone()));
@@ -157,7 +166,7 @@ impl TestRelay {
         let http =
             reqwest::Client::builder().tls_backend_preconfigured(tls::trusting(None).unwrap());
         let http = http.no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().unwrap();
-        Self { relay, clock, address, store, vault, http, shutdown, tasks, folder }
+        Self { relay, clock, address, operator_token, store, vault, http, shutdown, tasks, folder }
     }
 
     /// Stops the relay, and verifies everything that it has stored.
@@ -195,6 +204,15 @@ impl TestRelay {
 
     pub(crate) fn post(&self, target: &str) -> RequestBuilder {
         self.request(Method::POST, target)
+    }
+
+    /// Whatever the relay answers to `request`, up to its closing the connection.
+    pub(crate) async fn exchange(&self, request: &str) -> String {
+        let (mut stream, mut text) =
+            (TcpStream::connect(self.address).await.unwrap(), String::new());
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_to_string(&mut text).await.unwrap();
+        text
     }
 
     pub(crate) fn submit(&self, record: &VerifiedRecord) -> RequestBuilder {

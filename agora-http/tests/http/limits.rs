@@ -1,9 +1,7 @@
 //! Tokens, rates, caps and time-outs.
 
 use agora_http::Limits;
-use reqwest::Method;
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::fixture::{
@@ -13,14 +11,6 @@ use crate::fixture::{
 async fn limited(limits: Value) -> TestRelay {
     let limits = Limits { trusted_proxies: settings(json!(["127.0.0.1"])), ..settings(limits) };
     TestRelay::with(Setup { limits, ..Setup::default() }).await
-}
-
-/// Whatever the relay answers to `request`, up to its closing the connection.
-async fn exchange(relay: &TestRelay, request: &str) -> String {
-    let (mut stream, mut text) = (TcpStream::connect(relay.address).await.unwrap(), String::new());
-    stream.write_all(request.as_bytes()).await.unwrap();
-    stream.read_to_string(&mut text).await.unwrap();
-    text
 }
 
 #[tokio::test]
@@ -93,7 +83,7 @@ async fn streams_are_capped_for_each_client_and_in_all_while_publishing_goes_on(
 async fn a_connection_past_the_cap_is_told_so() {
     let relay = limited(json!({ "max_connections": 1, "header_timeout": "1h" })).await;
     let held = TcpStream::connect(relay.address).await.unwrap();
-    assert!(exchange(&relay, "").await.starts_with("HTTP/1.1 503"));
+    assert!(relay.exchange("").await.starts_with("HTTP/1.1 503"));
     drop(held);
     eventually(async || relay.get("/healthz").send().await.is_ok_and(|r| r.status() == 200)).await;
 }
@@ -101,24 +91,12 @@ async fn a_connection_past_the_cap_is_told_so() {
 #[tokio::test]
 async fn slow_heads_and_bodies_are_cut_off() {
     let relay = limited(json!({ "header_timeout": "100ms" })).await;
-    assert_eq!(exchange(&relay, "GET /healthz HTT").await, "");
+    assert_eq!(relay.exchange("GET /healthz HTT").await, "");
     let relay = limited(json!({ "body_timeout": "100ms" })).await;
-    let unfinished = "POST /v1/agora/records HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n{";
-    assert!(exchange(&relay, unfinished).await.starts_with("HTTP/1.1 408"));
-    let huge = "POST /v1/agora/records HTTP/1.1\r\nhost: a\r\ncontent-length: 99999999999\r\n\r\n";
-    assert!(exchange(&relay, huge).await.starts_with("HTTP/1.1 413"));
-}
-
-#[tokio::test]
-async fn a_page_from_elsewhere_may_read_public_topics_only() {
-    let relay = TestRelay::start().await;
-    let from_a_page = async |method, target: &str| {
-        let request = relay.request(method, target).header("origin", "https://app.example");
-        let response = request.send().await.unwrap();
-        (response.status().as_u16(), response.headers().contains_key("access-control-allow-origin"))
-    };
-    assert_eq!(from_a_page(Method::GET, "topics/t/records").await, (200, true));
-    assert_eq!(from_a_page(Method::OPTIONS, "topics/t/records").await, (204, true));
-    assert_eq!(from_a_page(Method::GET, "topics/local/t/records").await.0, 403);
-    assert_eq!(from_a_page(Method::OPTIONS, "operator/records/x/hide").await, (401, false));
+    let unfinished =
+        "POST /v1/agora/records HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{";
+    assert!(relay.exchange(unfinished).await.starts_with("HTTP/1.1 408"));
+    let huge =
+        "POST /v1/agora/records HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99999999999\r\n\r\n";
+    assert!(relay.exchange(huge).await.starts_with("HTTP/1.1 413"));
 }

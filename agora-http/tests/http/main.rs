@@ -8,6 +8,7 @@ mod limits;
 mod mirror;
 mod node;
 mod pages;
+mod reach;
 mod retention;
 mod status;
 mod streams;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use agora_core::{Author, SystemClock, VerifiedRecord, b64};
 use agora_http::client::Daemon;
-use agora_http::{Host, Lifecycle, tls};
+use agora_http::{Host, Lifecycle, Token, tls};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use axum::{Json, Router};
@@ -43,7 +43,7 @@ async fn supervised() -> (TestRelay, Arc<Daemon>, CancellationToken) {
         Arc::new(Daemon::new(url, tls::trusting(None).unwrap(), CAPABILITY, None).unwrap());
     let shutdown = CancellationToken::new();
     let host = Host {
-        lifecycle: Some(Lifecycle::new(LIFECYCLE, None, shutdown.clone()).unwrap()),
+        lifecycle: Some(Lifecycle::new(Token::new(LIFECYCLE), None, shutdown.clone()).unwrap()),
         daemon: Some(daemon.clone()),
         signer: Some(daemon.clone()),
     };

@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub(crate) tls_certificate_file: Option<PathBuf>,
     pub(crate) tls_key_file: Option<PathBuf>,
     pub(crate) trusted_proxies: Vec<Network>,
+    pub(crate) public_metrics: bool,
     pub(crate) canonical_topics: Vec<Topic>,
     pub(crate) signing_key_file: Option<PathBuf>,
 
@@ -107,6 +108,7 @@ impl Default for Settings {
             tls_certificate_file: None,
             tls_key_file: None,
             trusted_proxies: Vec::new(),
+            public_metrics: false,
             canonical_topics: Vec::new(),
             relay_domain: None,
             peer_relay_domains: Vec::new(),

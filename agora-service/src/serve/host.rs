@@ -1,30 +1,30 @@
 //! The ties to an Orbiplex Node, which its daemon hands over in variables.
 
 use std::env;
-use std::path::Path;
 use std::sync::Arc;
 
 use agora_core::ports::Signer;
 use agora_http::client::Daemon;
 use agora_http::{Host, Lifecycle, tls};
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::access::TOKEN_FILE as CLIENT_TOKEN_FILE;
+use super::tokens::{self, DAEMON_FILE as DAEMON_TOKEN_FILE, NamedTokens};
 use crate::config::Settings;
 use crate::files;
 
-const LIFECYCLE_TOKEN_FILE: &str = "ORBIPLEX_MIDDLEWARE_AUTHTOK_FILE";
 const LIFECYCLE_HEADER: &str = "ORBIPLEX_MIDDLEWARE_AUTH_HEADER";
 const DAEMON_URL: &str = "ORBIPLEX_HOST_CAPABILITY_BASE_URL";
-const DAEMON_TOKEN_FILE: &str = "ORBIPLEX_HOST_CAPABILITY_AUTHTOK_FILE";
 const DAEMON_HEADER: &str = "ORBIPLEX_HOST_CAPABILITY_AUTH_HEADER";
 
 /// Reads the variables and the files that they name. It sends nothing yet.
-pub(super) fn configure(settings: &Settings, shutdown: &CancellationToken) -> anyhow::Result<Host> {
-    check_tokens_differ()?;
-    let lifecycle = token(LIFECYCLE_TOKEN_FILE)?.map(|token| {
-        Lifecycle::new(&token, env::var(LIFECYCLE_HEADER).ok().as_deref(), shutdown.clone())
+pub(super) fn configure(
+    settings: &Settings,
+    tokens: &NamedTokens,
+    shutdown: &CancellationToken,
+) -> anyhow::Result<Host> {
+    let lifecycle = tokens.lifecycle.clone().map(|token| {
+        Lifecycle::new(token, env::var(LIFECYCLE_HEADER).ok().as_deref(), shutdown.clone())
     });
     let daemon = daemon()?.map(Arc::new);
     let signer: Option<Arc<dyn Signer>> = match (&daemon, &settings.signing_key_file) {
@@ -39,7 +39,7 @@ pub(super) fn configure(settings: &Settings, shutdown: &CancellationToken) -> an
 }
 
 fn daemon() -> anyhow::Result<Option<Daemon>> {
-    let (url, token) = match (env::var(DAEMON_URL).ok(), token(DAEMON_TOKEN_FILE)?) {
+    let (url, token) = match (env::var(DAEMON_URL).ok(), tokens::read_named(DAEMON_TOKEN_FILE)?) {
         (None, None) => return Ok(None),
         (Some(url), Some(token)) => (url.parse().context(DAEMON_URL)?, token),
         _ => bail!("{DAEMON_URL} and {DAEMON_TOKEN_FILE} go together: set both, or neither"),
@@ -47,23 +47,4 @@ fn daemon() -> anyhow::Result<Option<Daemon>> {
     let daemon =
         Daemon::new(url, tls::trusting(None)?, &token, env::var(DAEMON_HEADER).ok().as_deref());
     daemon.map(Some).with_context(|| format!("{DAEMON_URL} or {DAEMON_HEADER}"))
-}
-
-/// Whoever holds the token of one channel must not thereby hold another's.
-fn check_tokens_differ() -> anyhow::Result<()> {
-    for (one, other) in [
-        (LIFECYCLE_TOKEN_FILE, DAEMON_TOKEN_FILE),
-        (LIFECYCLE_TOKEN_FILE, CLIENT_TOKEN_FILE),
-        (DAEMON_TOKEN_FILE, CLIENT_TOKEN_FILE),
-    ] {
-        let same = token(one)?.zip(token(other)?).is_some_and(|(one, other)| one == other);
-        ensure!(!same, "{one} and {other} hold the same token: give each its own");
-    }
-    Ok(())
-}
-
-fn token(variable: &'static str) -> anyhow::Result<Option<String>> {
-    env::var_os(variable)
-        .map(|path| files::read_token(Path::new(&path)).context(variable))
-        .transpose()
 }

@@ -1,28 +1,33 @@
 //! `agora serve`: where the adapters meet.
 
-mod access;
+mod certificate;
 mod host;
+mod rehearsal;
 mod reload;
 mod replication;
+mod tokens;
 
 use std::sync::Arc;
 
 use agora_core::vault::Vault;
 use agora_core::{Identity, Relay, RelayParts, SystemClock};
-use agora_http::{Api, ApiParts, Limits, Listener, Tokens};
+use agora_http::{Api, ApiParts, Exposure, Limits, Listener, Tokens};
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::rehearsal::ConfigCommand;
 use self::reload::Reloader;
 use self::replication::Replication;
+use self::tokens::{NamedTokens, TokenFiles};
 use crate::config::{Backend, Settings, Sources};
 use crate::{lifecycle, router, secrets};
 
 /// Run a relay
 ///
-/// SIGTERM or SIGINT stops it. SIGHUP reloads its policy and its certificate.
+/// SIGTERM or SIGINT stops it. SIGHUP reloads its tokens, its policy and its certificate.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Serve {
     #[command(flatten)]
@@ -32,25 +37,18 @@ pub(crate) struct Serve {
     router: bool,
 }
 
-/// Reads every file that `serve` would before it touches the data directory.
-pub(crate) fn rehearse(settings: &Settings) -> anyhow::Result<()> {
-    settings.policy()?;
-    access::certificate(settings)?;
-    access::client_token()?;
-    host::configure(settings, &CancellationToken::new())?;
-    Replication::configure(settings).map(drop)
-}
-
 impl Serve {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let shutdown = lifecycle::shutdown_on_signal()?;
+        // From here on, SIGHUP no longer ends the process.
+        let hangup = signal(SignalKind::hangup())?;
         let settings = self.sources.load()?;
         let policy = settings.policy()?;
-        let certificate = access::certificate(&settings)?.map(Arc::new);
-        let client_token = access::client_token()?;
-        let host = host::configure(&settings, &shutdown)?;
+        let certificate = certificate::read(&settings)?.map(Arc::new);
+        let named_tokens = NamedTokens::read()?;
+        let client_token = named_tokens.client()?;
+        let host = host::configure(&settings, &named_tokens, &shutdown)?;
         let replication = Replication::configure(&settings)?;
-        let mut reloader = Reloader::new(self.sources, &settings, certificate.clone())?;
 
         let data_dir = DataDir::lock(&settings.data_dir)?;
         let limits =
@@ -64,7 +62,7 @@ impl Serve {
                 )
             })?;
         let scheme = if certificate.is_some() { "https" } else { "http" };
-        if let Some(certificate) = certificate {
+        if let Some(certificate) = certificate.clone() {
             listener = listener.with_tls(certificate);
         }
         let store = Arc::new(SqliteStore::open(&data_dir).await?);
@@ -80,6 +78,7 @@ impl Serve {
         .await?;
         let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
         let vault = Arc::new(Vault::new(relay.clone(), vault_store.clone()));
+        let tokens = TokenFiles::open(named_tokens, data_dir.path())?;
         let daemon = host.daemon.clone();
         let api = Api::new(ApiParts {
             relay: relay.clone(),
@@ -87,8 +86,9 @@ impl Serve {
             host,
             role: settings.role.name(),
             backend: settings.backend.name(),
-            tokens: Tokens::new(&secrets::operator_token(data_dir.path())?, client_token),
+            tokens: Tokens::new(tokens.operator.clone(), client_token),
             limits,
+            exposure: exposure(&settings),
         })
         .with_rooms(replication.rooms(&relay));
         let router = if self.router {
@@ -109,22 +109,47 @@ impl Serve {
             data_dir = ?data_dir.path(),
             "the relay is ready"
         );
-        let upkeep = async {
-            let work =
-                async { tokio::join!(relay.keep_up(), vault.keep_up(), reloader.run(&relay)) };
-            shutdown.run_until_cancelled(work).await;
-            // An open stream would hold the listener's drain to its end.
-            relay.end_subscriptions();
-        };
+        let at_start = serde_json::to_value(&settings)?;
+        let reloader = Reloader { hangup, sources: self.sources, at_start, certificate, tokens };
+        let upkeep = keep_up(relay, vault, reloader, shutdown.clone());
         // On this thread and not as a task, or accepting would queue behind thousands of requests.
-        tokio::join!(listener.serve(api.into_routes(), shutdown.clone()), upkeep);
+        let ((), upkeep) =
+            tokio::join!(listener.serve(api.into_routes(), shutdown.clone()), upkeep);
         background.shutdown().await;
         tokio::join!(store.close(), vault_store.close());
         if let Some(router) = router {
             router.await?;
         }
+        upkeep?;
         tracing::info!("the relay has stopped");
         Ok(())
+    }
+}
+
+/// Runs the relay's own work in tasks, away from the accept loop. If one dies, the relay stops.
+async fn keep_up(
+    relay: Arc<Relay>,
+    vault: Arc<Vault>,
+    reloader: Reloader,
+    shutdown: CancellationToken,
+) -> anyhow::Result<()> {
+    let mut tasks = JoinSet::new();
+    let swept = relay.clone();
+    tasks.spawn(async move { _ = tokio::join!(swept.keep_up(), vault.keep_up()) });
+    tasks.spawn(reloader.run(relay.clone()));
+    let ended = shutdown.run_until_cancelled(tasks.join_next()).await.flatten();
+    shutdown.cancel();
+    tasks.abort_all();
+    // An open stream would hold the listener's drain to its end.
+    relay.end_subscriptions();
+    ended.transpose().map(drop).context("the relay's upkeep has failed")
+}
+
+fn exposure(settings: &Settings) -> Exposure {
+    let on_loopback = settings.listen.ip().to_canonical().is_loopback();
+    Exposure {
+        is_private: on_loopback && settings.trusted_proxies.is_empty(),
+        public_metrics: settings.public_metrics,
     }
 }
 

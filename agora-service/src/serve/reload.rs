@@ -1,38 +1,37 @@
-//! SIGHUP: a new policy and a new certificate, without a restart.
+//! SIGHUP: new tokens, a new policy and a new certificate, without a restart.
 
 use std::sync::Arc;
 
 use agora_core::Relay;
 use agora_http::tls::ServerCertificate;
 use serde_json::Value;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::Signal;
+use tokio::task::block_in_place;
 
-use super::access;
+use super::certificate;
+use super::tokens::TokenFiles;
 use crate::config::{Settings, Sources};
 
 const TLS_KEYS: [&str; 2] = ["tls_certificate_file", "tls_key_file"];
 
 pub(super) struct Reloader {
-    hangup: Signal,
-    sources: Sources,
-    at_start: Value,
-    certificate: Option<Arc<ServerCertificate>>,
+    pub(super) hangup: Signal,
+    pub(super) sources: Sources,
+    /// The settings that the relay started with.
+    pub(super) at_start: Value,
+    pub(super) certificate: Option<Arc<ServerCertificate>>,
+    pub(super) tokens: TokenFiles,
 }
 
 impl Reloader {
-    /// From here on, SIGHUP no longer ends the process.
-    pub(super) fn new(
-        sources: Sources,
-        settings: &Settings,
-        certificate: Option<Arc<ServerCertificate>>,
-    ) -> anyhow::Result<Self> {
-        let at_start = serde_json::to_value(settings)?;
-        Ok(Self { hangup: signal(SignalKind::hangup())?, sources, at_start, certificate })
-    }
-
-    pub(super) async fn run(&mut self, relay: &Relay) {
+    /// It blocks on files and on compiling schemas, so it needs a task of its own.
+    pub(super) async fn run(mut self, relay: Arc<Relay>) {
         while self.hangup.recv().await.is_some() {
-            match self.reload(relay).await {
+            // First and apart: a mistake in the settings must not keep a leaked token alive.
+            if let Err(error) = block_in_place(|| self.tokens.read_again()) {
+                tracing::error!(cause = format!("{error:#}"), "an old token stays in force");
+            }
+            match self.reload(&relay).await {
                 Ok(()) => tracing::info!("the settings were reloaded"),
                 Err(error) => {
                     tracing::error!(cause = format!("{error:#}"), "the old settings stay in force");
@@ -43,9 +42,11 @@ impl Reloader {
 
     /// Everything is read before anything is changed.
     async fn reload(&self, relay: &Relay) -> anyhow::Result<()> {
-        let settings = self.sources.load()?;
-        let (policy, renewed) = (settings.policy()?, access::certificate(&settings)?);
-        let now = serde_json::to_value(&settings)?;
+        let (policy, renewed, now) = block_in_place(|| {
+            let settings = self.sources.load()?;
+            let (policy, renewed) = (settings.policy()?, certificate::read(&settings)?);
+            anyhow::Ok((policy, renewed, serde_json::to_value(&settings)?))
+        })?;
         relay.set_policy(policy).await?;
         let mut reloaded = Settings::POLICY_KEYS.to_vec();
         if let Some((certificate, renewed)) = self.certificate.as_ref().zip(renewed) {

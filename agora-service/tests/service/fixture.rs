@@ -145,7 +145,7 @@ pub(crate) fn unused_port() -> u16 {
 pub(crate) fn http(port: u16, method_and_target: &str) -> io::Result<String> {
     let mut stream = TcpStream::connect(("127.0.0.1", port))?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    write!(stream, "{method_and_target} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")?;
+    write!(stream, "{method_and_target} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n")?;
     let response = io::read_to_string(stream)?;
     let (head, body) = response.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
     Ok(format!("{} {body}", &head[9..12]))

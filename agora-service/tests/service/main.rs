@@ -6,4 +6,5 @@ mod durability;
 mod fixture;
 mod https;
 mod router;
+mod tokens;
 mod vault;

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::Host;
 use crate::api::error::Answer;
-use crate::api::tokens::{Secret, bearer};
+use crate::api::tokens::{Token, bearer};
 use crate::api::{Routes, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -22,7 +22,7 @@ pub(super) fn routes() -> Routes {
 /// The token by which the relay knows its daemon. It opens no other route, and no other token
 /// opens the daemon's.
 pub struct Lifecycle {
-    secret: Secret,
+    token: Token,
     header: HeaderName,
     shutdown: CancellationToken,
 }
@@ -30,29 +30,33 @@ pub struct Lifecycle {
 impl Lifecycle {
     /// `token` comes in `header`, which is `Authorization` by default, and may cancel `shutdown`.
     pub fn new(
-        token: &str,
+        token: Token,
         header: Option<&str>,
         shutdown: CancellationToken,
     ) -> Result<Self, InvalidHeaderName> {
         let header = header.map_or(Ok(AUTHORIZATION), str::parse)?;
-        Ok(Self { secret: Secret::new(token), header, shutdown })
+        Ok(Self { token, header, shutdown })
     }
 }
 
 impl Host {
+    pub(in crate::api) fn is_daemon(&self, headers: &HeaderMap) -> bool {
+        self.lifecycle.as_ref().is_some_and(|Lifecycle { token, header, .. }| {
+            let as_bearer = bearer(headers).filter(|_| header == AUTHORIZATION);
+            let shown = as_bearer.or(headers.get(header).map(AsRef::as_ref));
+            shown.is_some_and(|shown| token.matches(shown))
+        })
+    }
+
     /// Refuses everyone but the daemon.
     pub(super) fn check_daemon(&self, headers: &HeaderMap) -> Answer<&Lifecycle> {
-        let Some(lifecycle @ Lifecycle { secret, header, .. }) = &self.lifecycle else {
-            return Err(Code::NotFound.because("no Node supervises this relay").into());
-        };
-        let as_bearer = bearer(headers).filter(|_| header == AUTHORIZATION);
-        let shown = as_bearer.or(headers.get(header).map(AsRef::as_ref));
-        if shown.is_some_and(|shown| secret.matches(shown)) {
-            return Ok(lifecycle);
+        match &self.lifecycle {
+            None => Err(Code::NotFound.because("no Node supervises this relay").into()),
+            Some(lifecycle) if self.is_daemon(headers) => Ok(lifecycle),
+            Some(Lifecycle { header, .. }) => Err(Code::Unauthorized
+                .because(format!("this needs the lifecycle token in {header}"))
+                .into()),
         }
-        Err(Code::Unauthorized
-            .because(format!("this needs the lifecycle token in {header}"))
-            .into())
     }
 }
 

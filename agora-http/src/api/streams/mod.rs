@@ -11,6 +11,7 @@ use axum::Extension;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::UPGRADE;
 use axum::http::request::Parts;
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 use utoipa::IntoParams;
@@ -114,6 +115,7 @@ async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Part
         progress,
         owes_cursor: progress,
         owed: None,
+        token_lapse: api.tokens.lapse(&request.headers, visitor.caller.rights),
         _slot: slot,
     };
     let upgrade = request.headers.get(UPGRADE);
@@ -139,6 +141,7 @@ struct Stream {
     owes_cursor: bool,
     /// A delivery whose notice of pruning has gone ahead.
     owed: Option<Arc<Delivery>>,
+    token_lapse: BoxFuture<'static, ()>,
     _slot: StreamSlot,
 }
 
@@ -154,6 +157,7 @@ impl Stream {
         }
         let delivery = tokio::select! {
             biased;
+            () = &mut self.token_lapse => return None,
             delivery = self.subscription.next() => delivery.ok()??,
             _ = self.heartbeat.tick() => return Some(Event::Heartbeat),
         };

@@ -108,6 +108,7 @@ interface Status {
   time: string;
   uptime_secs: number;
   caller: { rights: "anonymous" | "client" | "operator" };
+  /** This, `activity`, `outbox` and `vault` are left out for strangers. */
   storage: Tally & { topics: number; disk_bytes: number };
   activity: {
     stored: number;

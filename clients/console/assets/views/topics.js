@@ -90,7 +90,8 @@ export async function topicsView(_, signal) {
   );
   // Only a list of one page is kept current: paging anew would move what the reader has opened.
   async function update() {
-    const held = JSON.stringify([session.status?.storage.records, session.status?.storage.bytes]);
+    // Without the totals, which strangers do not get, any poll may have brought news.
+    const held = JSON.stringify(session.status?.storage ?? session.status?.time);
     if (held === listedAt || topics.length > TOPICS_AT_ONCE) return;
     ({ topics, next_cursor: cursor } = await listTopics(signal));
     listedAt = held;

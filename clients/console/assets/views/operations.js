@@ -24,7 +24,10 @@ import { signInView } from "./sign-in.js";
 const level = (name, tone, read) => ({
   name,
   tone,
-  points: session.history.map((status) => [Date.parse(status.time), read(status)]),
+  // Polls from before the sign-in may have no totals.
+  points: session.history
+    .filter((status) => status.storage)
+    .map((status) => [Date.parse(status.time), read(status)]),
 });
 
 /**

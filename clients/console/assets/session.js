@@ -36,6 +36,8 @@ class Session extends EventTarget {
       this.contact = locked ? "locked" : "silent";
       if (locked) this.status = undefined;
     } else {
+      // The token was replaced, and every other route would refuse it.
+      if (answer.caller.rights === "anonymous") token.forget();
       this.#note(answer);
     }
     this.dispatchEvent(new Event("change"));

@@ -1,0 +1,73 @@
+//! The tokens that open the relay's routes, and the files that they come from.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use agora_http::{ClientToken, Token};
+use anyhow::{Context, ensure};
+
+use crate::{files, secrets};
+
+const CLIENT_FILE: &str = "ORBIPLEX_AGORA_CLIENT_AUTHTOK_FILE";
+const CLIENT_HEADER: &str = "ORBIPLEX_AGORA_CLIENT_AUTH_HEADER";
+const LIFECYCLE_FILE: &str = "ORBIPLEX_MIDDLEWARE_AUTHTOK_FILE";
+pub(super) const DAEMON_FILE: &str = "ORBIPLEX_HOST_CAPABILITY_AUTHTOK_FILE";
+
+/// The tokens whose files are named by variables.
+pub(super) struct NamedTokens {
+    client: Option<Token>,
+    pub(super) lifecycle: Option<Token>,
+}
+
+impl NamedTokens {
+    pub(super) fn read() -> anyhow::Result<Self> {
+        let token = |variable| anyhow::Ok(read_named(variable)?.as_deref().map(Token::new));
+        Ok(Self { client: token(CLIENT_FILE)?, lifecycle: token(LIFECYCLE_FILE)? })
+    }
+
+    pub(super) fn client(&self) -> anyhow::Result<Option<ClientToken>> {
+        let header = env::var(CLIENT_HEADER).ok();
+        let token = self.client.clone().map(|token| ClientToken::new(token, header.as_deref()));
+        token.transpose().context(CLIENT_HEADER)
+    }
+}
+
+/// Every token that a running relay accepts.
+pub(super) struct TokenFiles {
+    named: NamedTokens,
+    pub(super) operator: Token,
+    data_dir: PathBuf,
+}
+
+impl TokenFiles {
+    pub(super) fn open(named: NamedTokens, data_dir: &Path) -> anyhow::Result<Self> {
+        let operator = Token::new(&secrets::operator_token(data_dir)?);
+        Ok(Self { named, operator, data_dir: data_dir.to_owned() })
+    }
+
+    /// Each by itself, so that one bad file keeps no other replaced token alive.
+    pub(super) fn read_again(&self) -> anyhow::Result<()> {
+        let renew = |token: &Option<Token>, variable| {
+            if let Some((token, secret)) = token.as_ref().zip(read_named(variable)?) {
+                token.replace(&secret);
+            }
+            anyhow::Ok(())
+        };
+        let operator = secrets::operator_token(&self.data_dir);
+        (operator.map(|secret| self.operator.replace(&secret)))
+            .and(renew(&self.named.client, CLIENT_FILE))
+            .and(renew(&self.named.lifecycle, LIFECYCLE_FILE))
+    }
+}
+
+/// The token in the file that `variable` names. Whoever holds the token of one channel must not
+/// thereby hold another's.
+pub(super) fn read_named(variable: &'static str) -> anyhow::Result<Option<String>> {
+    let read = |variable| env::var_os(variable).map(|path| files::read_token(Path::new(&path)));
+    let Some(token) = read(variable).transpose().context(variable)? else { return Ok(None) };
+    for other in [LIFECYCLE_FILE, DAEMON_FILE, CLIENT_FILE] {
+        let same = other != variable && read(other).and_then(Result::ok).as_ref() == Some(&token);
+        ensure!(!same, "{variable} and {other} hold the same token: give each its own");
+    }
+    Ok(Some(token))
+}
