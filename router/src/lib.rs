@@ -2,10 +2,10 @@
 //!
 //! An agent registers a key with the Registry and gets an [`AgentCard`]. It then sends
 //! [`SignedMessage`]s to the Router, which puts them all in one order and shows each to its
-//! recipients. The Router keeps nothing on disk and encrypts nothing.
+//! recipients. The Router keeps nothing on disk, and cannot read a body that its sender sealed.
 //!
 //! ```no_run
-//! use agora_router::{Agent, Delivery, Inbox, MessageId, RegistryClient, RouterClient};
+//! use agora_router::{Agent, Body, Delivery, Inbox, MessageId, RegistryClient, RouterClient};
 //!
 //! async fn greet(
 //!     router: RouterClient,
@@ -13,11 +13,11 @@
 //!     alice: Agent,
 //!     bob: Agent,
 //! ) -> Result<(), Box<dyn std::error::Error>> {
-//!     let message = alice.sign_message([bob.id()], MessageId::random(), b"hello")?;
-//!     let mut inbox = Inbox::open(router.clone(), registry, bob).await?;
+//!     let message = alice.seal_message([bob.card()], MessageId::random(), b"hello")?;
+//!     let mut inbox = Inbox::open(router.clone(), registry, bob.clone()).await?;
 //!     router.publish(&alice, &message).await?;
 //!     if let Delivery::Messages(messages) = inbox.next().await? {
-//!         assert_eq!(messages[0].body(), b"hello");
+//!         assert_eq!(bob.open(&messages[0])?, Body::Sealed(b"hello".to_vec()));
 //!     }
 //!     Ok(())
 //! }
@@ -26,6 +26,7 @@
 //! [`RouterServer`] and [`RegistryServer`] own no socket. Whoever serves them matches the
 //! [`Route`], bounds the body, and hands over the header fields and the bytes.
 
+mod agent;
 mod base64url;
 mod client;
 mod clock;
@@ -34,19 +35,22 @@ mod fixtures;
 mod identity;
 mod json;
 mod registry;
+mod sealed;
 mod server;
 mod wire;
 
+pub use agent::{Agent, KeyMismatch};
 pub use client::{
     ClientError, Delivery, Inbox, InboxError, Origin, PublishError, RegistryClient, RouterClient,
 };
 pub use clock::{Clock, SystemClock};
 pub use identity::{
-    AdmissionToken, Agent, AgentCard, AgentCardDigest, AgentId, AgentName, InvalidCard,
-    InvalidValue, KeyMismatch, MessageError, MessageId, OperationId, PrincipalId, PrivateKey,
-    PublicKey, RouterInstanceId, SignedMessage, SignedMessageDigest, VerifiedMessage,
+    AdmissionToken, AgentCard, AgentCardDigest, AgentId, AgentName, InvalidCard, InvalidValue,
+    MessageError, MessageId, OperationId, PrincipalId, PrivateKey, PublicKey, RouterInstanceId,
+    SignedMessage, SignedMessageDigest, VerifiedMessage,
 };
 pub use registry::{RegistryServer, StoreError};
+pub use sealed::{Body, Unopenable};
 pub use server::{CardSource, LimitsError, RouterLimits, RouterServer};
 pub use wire::{
     Lookup, PollCursor, PollRequest, PollResult, Refusal, RegisterResult, Registration, Route,

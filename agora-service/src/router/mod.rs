@@ -20,9 +20,9 @@ pub(crate) enum RouterCommand {
     Serve,
     /// Run a Registry and a Router on loopback, to try them out
     Dev(dev::Dev),
-    /// Sign a message and send it. The Router's operator can read it
+    /// Encrypt a message for its recipients, sign it and send it
     Send(Box<send::Send>),
-    /// Print an agent's messages as they arrive, each after checking its signature
+    /// Print an agent's messages as they arrive, each verified and decrypted
     Listen(Box<listen::Listen>),
 }
 

@@ -83,6 +83,33 @@ fn a_body_stays_text_on_a_terminal_and_exact_in_json() {
 }
 
 #[test]
+fn listen_tells_sealed_from_plain_and_goes_on_past_what_does_not_open() {
+    let desk = Desk::new();
+    let _dev = desk.dev([0, 0]);
+    let mut as_text = Process::start(desk.agora("router listen --as alice --count 2"));
+    let as_json = Process::start(desk.agora("router listen --as bob --json"));
+    as_text.stderr.wait_for("listening");
+    as_json.stderr.wait_for("listening");
+    desk.write("spoiled", r#"{"ciphertext":""}"#);
+
+    let spoiled = desk.succeed("router send --as bob --to alice,bob --plain --file spoiled");
+    desk.succeed("router send --as bob --to alice,bob --plain open");
+    desk.succeed("router send --as bob --to alice,bob secret");
+
+    as_text.stderr.wait_for(&format!("cannot open {}", spoiled["messageId"].as_str().unwrap()));
+    assert_eq!([(); 2].map(|()| as_text.stdout.next()), ["bob (plain): open", "bob: secret"]);
+    assert!(as_text.child.wait().unwrap().success());
+    for expected in [
+        json!(["unopened", null, null]),
+        json!(["message", false, "open"]),
+        json!(["message", true, "secret"]),
+    ] {
+        let line: Value = as_json.stdout.next().parse().unwrap();
+        assert_eq!(json!([line["kind"], line["sealed"], line["text"]]), expected);
+    }
+}
+
+#[test]
 fn listen_outlasts_a_restart_and_says_so() {
     let desk = Desk::new();
     let (dev, ports) = desk.dev([0, 0]);
@@ -130,7 +157,9 @@ fn mistakes_are_explained() {
     desk.fail("router send --as alice --to carol hi", "has no agent carol");
     desk.fail("router send --as alice --key bob.pem --to bob hi", "does not belong");
     desk.fail("router send --as alice --key guess --to bob hi", "PKCS#8");
-    desk.fail("router send --as alice --to bob --file large", "at most 262144 bytes");
+    desk.fail("router send --as alice --to bob,agt_AAAAAAAAAAAAAAAAAAAAAA hi", "has no agent agt_");
+    desk.fail("router send --as alice --to bob --file large", "at most 196122 bytes");
+    desk.fail("router send --as alice --to bob --file large --plain", "at most 262144 bytes");
     desk.fail(
         "router listen --as bob --router $SHARNESS_ROUTER_REGISTRY_ORIGIN",
         "is that a Router?",

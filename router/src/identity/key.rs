@@ -8,6 +8,8 @@ use agora_crypto::{Verifier, sha256};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use hkdf::Hkdf;
+use sha2::Sha256;
 use zeroize::Zeroizing;
 
 use super::{InvalidValue, random_bytes};
@@ -38,6 +40,11 @@ impl PublicKey {
     /// The thumbprint URI by which signatures name this key.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Its image in X25519, under the map of RFC 7748.
+    pub(crate) fn for_exchange(&self) -> x25519_dalek::PublicKey {
+        self.point.to_montgomery().to_bytes().into()
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8; 64]) -> bool {
@@ -114,6 +121,19 @@ impl PrivateKey {
     /// The key that checks this one's signatures.
     pub fn public_key(&self) -> &PublicKey {
         &self.public
+    }
+
+    pub(crate) fn for_exchange(&self) -> x25519_dalek::StaticSecret {
+        self.secret.to_scalar_bytes().into()
+    }
+
+    /// A secret that this key and the joined parts of `info` determine.
+    pub(crate) fn derive(&self, info: &[&[u8]]) -> Zeroizing<[u8; 32]> {
+        let mut secret = Zeroizing::new([0; 32]);
+        Hkdf::<Sha256>::new(None, self.secret.as_bytes())
+            .expand_multi_info(info, &mut *secret)
+            .expect("HKDF gives far more than 32 bytes");
+        secret
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {

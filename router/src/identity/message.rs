@@ -16,6 +16,12 @@ pub enum MessageError {
     /// The body is over [`SignedMessage::MAX_BODY_LEN`].
     #[error("a body holds at most {} bytes", SignedMessage::MAX_BODY_LEN)]
     BodyTooLong,
+    /// The text would seal to more than a body holds.
+    #[error("a sealed text for this many recipients holds at most {largest} bytes")]
+    TextTooLong {
+        /// The most that fits.
+        largest: usize,
+    },
     /// There is no recipient, or more than [`SignedMessage::MAX_RECIPIENTS`].
     #[error("a message has 1 to {} recipients", SignedMessage::MAX_RECIPIENTS)]
     RecipientCount,
@@ -51,7 +57,7 @@ impl SignedMessage {
         Jws::encoded_len(MEDIA_TYPE, frame.len() + ids + list + base64url::encoded_len(body_len))
     }
 
-    pub(super) fn sign(
+    pub(crate) fn sign(
         card: &AgentCard,
         key: &PrivateKey,
         recipients: BTreeSet<AgentId>,
@@ -134,14 +140,14 @@ impl SignedMessage {
     }
 }
 
+pub(crate) fn check_recipient_count(count: usize) -> Result<(), MessageError> {
+    let is_allowed = (1..=SignedMessage::MAX_RECIPIENTS).contains(&count);
+    if is_allowed { Ok(()) } else { Err(MessageError::RecipientCount) }
+}
+
 fn check_bounds(recipients: usize, body_len: usize) -> Result<(), MessageError> {
-    if !(1..=SignedMessage::MAX_RECIPIENTS).contains(&recipients) {
-        Err(MessageError::RecipientCount)
-    } else if body_len > SignedMessage::MAX_BODY_LEN {
-        Err(MessageError::BodyTooLong)
-    } else {
-        Ok(())
-    }
+    check_recipient_count(recipients)?;
+    if body_len > SignedMessage::MAX_BODY_LEN { Err(MessageError::BodyTooLong) } else { Ok(()) }
 }
 
 /// A message whose signature was checked against its sender's card.
@@ -167,7 +173,8 @@ impl VerifiedMessage {
         &self.message.recipients
     }
 
-    /// The bytes that the sender gave.
+    /// The bytes that the sender signed. If they are sealed, [`Agent::open`](crate::Agent::open)
+    /// gives the text.
     pub fn body(&self) -> &[u8] {
         &self.message.body
     }

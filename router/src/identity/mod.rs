@@ -1,7 +1,6 @@
 //! Who an agent is and what it signs: ids, keys, cards and messages.
 
 mod admission;
-mod agent;
 mod card;
 mod ids;
 mod jws;
@@ -9,13 +8,13 @@ mod key;
 mod message;
 
 pub use admission::AdmissionToken;
-pub use agent::{Agent, KeyMismatch};
 pub use card::{AgentCard, InvalidCard};
 pub use ids::{
     AgentCardDigest, AgentId, AgentName, MessageId, OperationId, PrincipalId, RouterInstanceId,
     SignedMessageDigest,
 };
 pub use key::{PrivateKey, PublicKey};
+pub(crate) use message::check_recipient_count;
 pub use message::{MessageError, SignedMessage, VerifiedMessage};
 
 /// Text that does not spell the value wanted. It gives the rule and never repeats the text.

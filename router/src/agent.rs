@@ -1,10 +1,14 @@
-//! A registered agent that can sign.
+//! A registered agent that can sign, seal and open.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use http::{HeaderMap, HeaderValue};
 
-use super::{AgentCard, AgentId, MessageError, MessageId, PrivateKey, SignedMessage};
+use crate::identity::{
+    AgentCard, AgentId, MessageError, MessageId, PrivateKey, SignedMessage, VerifiedMessage,
+};
+use crate::sealed::{self, Body, Unopenable};
 use crate::wire::{Route, SigningError, proof};
 
 /// The private key is not the one that the card names.
@@ -43,9 +47,27 @@ impl Agent {
         &self.key
     }
 
-    /// Signs `body` for `recipients`, who may come in any order and more than once.
+    /// Encrypts `text` for `recipients`, who may come in any order and more than once, and signs it.
     ///
-    /// The body is not encrypted. Encrypt it first if the Router's operator must not read it.
+    /// The same arguments give the same message, so a send can be repeated.
+    pub fn seal_message<'a>(
+        &self,
+        recipients: impl IntoIterator<Item = &'a AgentCard>,
+        id: MessageId,
+        text: &[u8],
+    ) -> Result<SignedMessage, MessageError> {
+        let keys: BTreeMap<_, _> =
+            recipients.into_iter().map(|card| (card.agent_id(), card.public_key())).collect();
+        let body = sealed::seal(self.id(), &self.key, &keys, id, text)?;
+        self.sign_message(keys.into_keys(), id, &body)
+    }
+
+    /// What `message` holds for this agent.
+    pub fn open(&self, message: &VerifiedMessage) -> Result<Body, Unopenable> {
+        sealed::open(self.id(), &self.key, message)
+    }
+
+    /// Signs `body` as it is, for peers that do not seal. The Router's operator can read it.
     pub fn sign_message(
         &self,
         recipients: impl IntoIterator<Item = AgentId>,
