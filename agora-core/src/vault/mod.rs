@@ -4,11 +4,13 @@
 //! use agora_core::SecretKey;
 //! use agora_core::vault::{ArtifactId, Entry};
 //!
-//! let key = SecretKey::generate();
-//! let sealed = Entry::seal(&ArtifactId::random(), "note.v1", b"the safe", &[key.public()])?;
+//! let (alice, bob) = (SecretKey::generate(), SecretKey::generate());
+//! let id = ArtifactId::random();
+//! let sealed = Entry::seal_signed(&alice, &id, "note.v1", b"the safe", &[bob.public()])?;
 //!
 //! let fetched = Entry::parse(sealed.canonical().as_bytes())?;
-//! assert_eq!(*fetched.open(&key)?, b"the safe");
+//! assert_eq!(*fetched.open_from(&bob, &[alice.public()])?, b"the safe");
+//! assert!(fetched.open_from(&bob, &[bob.public()]).is_err());
 //! assert!(fetched.open(&SecretKey::generate()).is_err());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -22,6 +24,7 @@ mod sealing;
 mod service;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 pub use self::access::{Access, Operation};
 pub use self::entry::{Entry, MAX_ENTRY_BYTES};
@@ -30,3 +33,4 @@ pub use self::passport::{Grant, Passport};
 pub use self::policy::{PassportId, VaultPolicy};
 pub use self::sealing::{MAX_PLAINTEXT_BYTES, Undecryptable};
 pub use self::service::{ArtifactList, Deposit, Vault};
+pub use self::writer::Plaintext;

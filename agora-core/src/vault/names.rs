@@ -48,7 +48,7 @@ pub struct ArtifactId(Box<str>);
 impl ArtifactId {
     /// An id that nobody can guess.
     pub fn random() -> Self {
-        Self(format!("artifact:{}", hexadecimal(crate::random_bytes())).into())
+        Self(format!("artifact:{}", hex::encode(crate::random_bytes::<16>())).into())
     }
 
     /// The id.
@@ -81,9 +81,4 @@ text_type!(ArtifactId);
 /// Whether `text` is `prefix`, and then lower-case letters, digits, colons and hyphens.
 pub(super) fn is_urn(text: &str, prefix: &str) -> bool {
     text.strip_prefix(prefix).is_some_and(|rest| is_lower_token(rest, ":-"))
-}
-
-/// The vault's names have no upper case, so base64url will not do for them.
-pub(super) fn hexadecimal(bytes: [u8; 16]) -> String {
-    format!("{:032x}", u128::from_be_bytes(bytes))
 }

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 use super::entry::{
     AAD_PROFILE, AEAD, CIPHERTEXT_DIGEST, KEY_COMMITMENT, KEY_WRAP, MAX_RECIPIENTS, PROFILE, SCHEMA,
 };
-use super::names::hexadecimal;
+use super::writer::{Contents, Plaintext};
 use super::{ArtifactId, Entry};
 use crate::{Code, Digest, PublicKey, Refusal, SecretKey, b64, json, random_bytes};
 
@@ -19,6 +19,10 @@ use crate::{Code, Digest, PublicKey, Refusal, SecretKey, b64, json, random_bytes
 pub const MAX_PLAINTEXT_BYTES: usize = 6_000_000;
 
 const WRAP_INFO: &[u8] = b"agora-vault-entry.key-wrap.v1";
+const COMMITMENT_INFO: &[u8] = b"agora-vault-entry.commitment.v1";
+pub(super) const CIPHER_INFO: &[u8] = b"agora-vault-entry.cipher.v1";
+/// Begins the id of an entry that commits to its content key. Other ids mark the older form.
+const COMMITTED: &str = "agora-vault-entry:committed:";
 
 type Key = Zeroizing<[u8; 32]>;
 type Nonce = [u8; 24];
@@ -41,20 +45,58 @@ pub enum Undecryptable {
     /// The key is the right one.
     #[error("the entry's ciphertext or metadata was altered after it was encrypted")]
     Altered,
+    /// It is intact, and anyone may have made it.
+    #[error("the entry does not prove who wrote it")]
+    Unsigned,
+    /// It is intact, and this key signed it.
+    #[error("the entry was written by {0}, which is not among the expected writers")]
+    UnexpectedWriter(PublicKey),
 }
 
 /// The random choices for one entry.
 pub(super) struct Secrets {
-    pub(super) entry_id: [u8; 16],
     pub(super) content_key: Key,
     pub(super) nonce: Nonce,
     /// An ephemeral key and a nonce for each recipient.
     pub(super) wraps: Vec<(Key, Nonce)>,
 }
 
+impl Secrets {
+    fn draw(recipients: usize) -> Self {
+        Self {
+            content_key: random_bytes().into(),
+            nonce: random_bytes(),
+            wraps: (0..recipients).map(|_| (random_bytes().into(), random_bytes())).collect(),
+        }
+    }
+}
+
 impl Entry {
-    /// Encrypts `plaintext` so that the holder of any of `recipients` can read it.
+    /// Encrypts `plaintext` so that the holder of any of `recipients` can read it, and can see
+    /// that `writer` wrote it. Nobody else learns the writer.
+    pub fn seal_signed(
+        writer: &SecretKey,
+        artifact: &ArtifactId,
+        kind: &str,
+        plaintext: &[u8],
+        recipients: &[PublicKey],
+    ) -> Result<Self, Refusal> {
+        Self::seal_with(Secrets::draw, Some(writer), artifact, kind, plaintext, recipients)
+    }
+
+    /// As [`Self::seal_signed`], with no writer. Only [`Self::open`] opens such an entry.
     pub fn seal(
+        artifact: &ArtifactId,
+        kind: &str,
+        plaintext: &[u8],
+        recipients: &[PublicKey],
+    ) -> Result<Self, Refusal> {
+        Self::seal_with(Secrets::draw, None, artifact, kind, plaintext, recipients)
+    }
+
+    pub(super) fn seal_with(
+        draw: impl FnOnce(usize) -> Secrets,
+        writer: Option<&SecretKey>,
         artifact: &ArtifactId,
         kind: &str,
         plaintext: &[u8],
@@ -69,22 +111,7 @@ impl Entry {
             let message = format!("an entry has 1 to {MAX_RECIPIENTS} recipients");
             return Err(Code::VaultEntryInvalid.because(message));
         }
-        let secrets = Secrets {
-            entry_id: random_bytes(),
-            content_key: random_bytes().into(),
-            nonce: random_bytes(),
-            wraps: recipients.iter().map(|_| (random_bytes().into(), random_bytes())).collect(),
-        };
-        Self::seal_with(&secrets, artifact, kind, plaintext, recipients)
-    }
-
-    pub(super) fn seal_with(
-        secrets: &Secrets,
-        artifact: &ArtifactId,
-        kind: &str,
-        plaintext: &[u8],
-        recipients: &[PublicKey],
-    ) -> Result<Self, Refusal> {
+        let secrets = draw(recipients.len());
         let envelopes = (recipients.iter().zip(&secrets.wraps).enumerate())
             .map(|(index, (recipient, wrap))| {
                 envelope(index, *recipient, wrap, &secrets.content_key)
@@ -93,7 +120,7 @@ impl Entry {
         let mut members = json!({
             "schema": SCHEMA,
             "schema/v": 1,
-            "vault-entry/id": format!("agora-vault-entry:{}", hexadecimal(secrets.entry_id)),
+            "vault-entry/id": committing_id(&secrets.content_key),
             "artifact/id": artifact,
             "artifact/kind": kind,
             "encryption": {
@@ -106,14 +133,33 @@ impl Entry {
             },
         });
         let metadata = json::canonical(&members);
-        let ciphertext = encrypt(&secrets.content_key, &secrets.nonce, plaintext, &metadata);
+        let contents = Contents::write(writer, &metadata, plaintext);
+        let cipher_key = derive(&secrets.content_key, CIPHER_INFO);
+        let ciphertext = encrypt(&cipher_key, &secrets.nonce, &contents, &metadata);
         members["encryption"][CIPHERTEXT_DIGEST] = json!(Digest::of(&ciphertext));
         members["ciphertext"] = b64::encode(ciphertext).into();
         Self::from_value(members)
     }
 
-    /// The plaintext, if `key` is a recipient's and nothing in the entry was changed.
-    pub fn open(&self, key: &SecretKey) -> Result<Zeroizing<Vec<u8>>, Undecryptable> {
+    /// The plaintext, if `key` is a recipient's and one of `writers` signed this very entry.
+    pub fn open_from(
+        &self,
+        key: &SecretKey,
+        writers: &[PublicKey],
+    ) -> Result<Plaintext, Undecryptable> {
+        let Contents { writer, plaintext } = self.contents(key)?;
+        match writer.ok_or(Undecryptable::Unsigned)? {
+            writer if writers.contains(&writer) => Ok(plaintext),
+            other => Err(Undecryptable::UnexpectedWriter(other)),
+        }
+    }
+
+    /// The plaintext, whoever wrote it. Anyone who knows a public key can make an entry for it.
+    pub fn open(&self, key: &SecretKey) -> Result<Plaintext, Undecryptable> {
+        Ok(self.contents(key)?.plaintext)
+    }
+
+    fn contents(&self, key: &SecretKey) -> Result<Contents, Undecryptable> {
         let encryption = &self.outer["encryption"];
         if encryption["key-wrap"] == KEY_COMMITMENT {
             return Err(Undecryptable::KeyDiscarded);
@@ -123,12 +169,39 @@ impl Entry {
         let content_key = (encryption["key-envelopes"].as_array().into_iter().flatten())
             .find_map(|envelope| unwrap_key(envelope, &secret))
             .ok_or(Undecryptable::NotARecipient(key.public()))?;
-        let mut metadata = self.outer.clone();
-        metadata["encryption"].as_object_mut().and_then(|all| all.remove(CIPHERTEXT_DIGEST));
-        let nonce = bytes_of(&encryption["nonce"]).ok_or(Undecryptable::Altered)?;
-        decrypt(&content_key, &nonce, &self.ciphertext, &json::canonical(&metadata))
-            .ok_or(Undecryptable::Altered)
+        self.decrypt_with(&content_key).ok_or(Undecryptable::Altered)
     }
+
+    fn decrypt_with(&self, content_key: &Key) -> Option<Contents> {
+        let mut metadata = self.outer.clone();
+        metadata["encryption"].as_object_mut()?.remove(CIPHERTEXT_DIGEST);
+        let metadata = json::canonical(&metadata);
+        let nonce = bytes_of(&self.outer["encryption"]["nonce"])?;
+        // The id tells the forms apart, and never the plaintext, which could be anything.
+        if !self.id().starts_with(COMMITTED) {
+            let plaintext = decrypt(content_key, &nonce, &self.ciphertext, &metadata)?;
+            return Some(Contents { writer: None, plaintext });
+        }
+        if self.id() != committing_id(content_key) {
+            return None;
+        }
+        let cipher_key = derive(content_key, CIPHER_INFO);
+        Contents::read(&metadata, &decrypt(&cipher_key, &nonce, &self.ciphertext, &metadata)?)
+    }
+}
+
+/// An id that only `content_key` fits. The cipher alone would let a writer wrap another key for
+/// each recipient, under which one ciphertext gives each another text.
+fn committing_id(content_key: &Key) -> String {
+    format!("{COMMITTED}{}", hex::encode(*derive(content_key, COMMITMENT_INFO)))
+}
+
+pub(super) fn derive(content_key: &Key, info: &[u8]) -> Key {
+    let mut key = Key::default();
+    Hkdf::<Sha256>::new(None, &content_key[..])
+        .expand(info, &mut *key)
+        .expect("HKDF gives far more than 32 bytes");
+    key
 }
 
 fn envelope(
@@ -172,7 +245,7 @@ fn wrapping_key(
     shared.was_contributory().then_some(key)
 }
 
-fn encrypt(key: &Key, nonce: &Nonce, plaintext: &[u8], associated: &str) -> Vec<u8> {
+pub(super) fn encrypt(key: &Key, nonce: &Nonce, plaintext: &[u8], associated: &str) -> Vec<u8> {
     XChaCha20Poly1305::new((&**key).into())
         .encrypt(nonce.into(), Payload { msg: plaintext, aad: associated.as_bytes() })
         .expect("an entry is far below the cipher's limit")

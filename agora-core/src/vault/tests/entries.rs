@@ -1,32 +1,112 @@
 use serde_json::{Value, json};
 
-use crate::documented::{changed, key, vector};
-use crate::vault::sealing::Secrets;
+use crate::documented::{changed, key, vector, vector_blocks};
+use crate::vault::sealing::{CIPHER_INFO, Secrets, derive, encrypt};
+use crate::vault::writer::Contents;
 use crate::vault::{
     ArtifactId, Entry, MAX_ENTRY_BYTES, MAX_PLAINTEXT_BYTES, Undecryptable, VaultSubject,
 };
 use crate::{Code, Digest, PublicKey, b64, json};
 
+const PAGE: &str = include_str!("../../../../docs/vault-encryption.md");
+const TEXT: &[u8] = b"Hello, vault";
+
 fn documented() -> Value {
-    vector(include_str!("../../../../docs/vault-encryption.md"))
+    vector(PAGE)
 }
 
 fn note() -> ArtifactId {
     "note:1".parse().unwrap()
 }
 
+/// The documented entry's choices, with a content key of `byte` repeated.
+fn secrets(byte: u8) -> impl FnOnce(usize) -> Secrets {
+    let wrap = ([4; 32].into(), [5; 24]);
+    move |count| Secrets {
+        content_key: [byte; 32].into(),
+        nonce: [3; 24],
+        wraps: vec![wrap; count],
+    }
+}
+
+fn metadata(entry: Value) -> String {
+    let outer = changed(entry, "ciphertext", Value::Null);
+    json::canonical(&changed(outer, "encryption.ciphertext/sha256", Value::Null))
+}
+
+/// `entry` with other contents, as anyone can make it who knows that its key is `byte` repeated.
+fn encrypted_again(mut entry: Value, byte: u8, contents: &[u8]) -> Entry {
+    let cipher_key = derive(&[byte; 32].into(), CIPHER_INFO);
+    let ciphertext = encrypt(&cipher_key, &[3; 24], contents, &metadata(entry.clone()));
+    entry["encryption"]["ciphertext/sha256"] = json!(Digest::of(&ciphertext));
+    entry["ciphertext"] = json!(b64::encode(ciphertext));
+    Entry::from_value(entry).unwrap()
+}
+
+/// An unsigned entry for `recipient`, whose content key is `byte` repeated.
+fn entry_for(recipient: u8, byte: u8) -> Value {
+    let recipients = [key(recipient).public()];
+    let entry = Entry::seal_with(secrets(byte), None, &note(), "note.v1", TEXT, &recipients);
+    entry.unwrap().canonical().parse().unwrap()
+}
+
 #[test]
 fn the_documented_entry_is_written_and_opened() {
-    let secrets = Secrets {
-        entry_id: [6; 16],
-        content_key: [2; 32].into(),
-        nonce: [3; 24],
-        wraps: vec![([4; 32].into(), [5; 24])],
-    };
     let written =
-        Entry::seal_with(&secrets, &note(), "note.v1", b"Hello, vault", &[key(1).public()]);
+        Entry::seal_with(secrets(2), Some(&key(6)), &note(), "note.v1", TEXT, &[key(1).public()]);
     assert_eq!(written.unwrap().canonical(), json::canonical(&documented()));
-    assert_eq!(*Entry::from_value(documented()).unwrap().open(&key(1)).unwrap(), b"Hello, vault");
+    let entry = Entry::from_value(documented()).unwrap();
+    assert_eq!(*entry.open_from(&key(1), &[key(7).public(), key(6).public()]).unwrap(), TEXT);
+    assert_eq!(*entry.open(&key(1)).unwrap(), TEXT);
+    assert_eq!(
+        entry.open_from(&key(1), &[key(1).public()]),
+        Err(Undecryptable::UnexpectedWriter(key(6).public()))
+    );
+}
+
+#[test]
+fn an_entry_of_the_older_form_opens_as_unsigned() {
+    let entry = Entry::parse(vector_blocks(PAGE)[1].as_bytes()).unwrap();
+    assert_eq!(*entry.open(&key(1)).unwrap(), TEXT);
+    assert_eq!(entry.open_from(&key(1), &[key(1).public()]), Err(Undecryptable::Unsigned));
+}
+
+#[test]
+fn a_recipient_cannot_move_a_proof_to_another_entry_or_text() {
+    let signed = Contents::write(Some(&key(6)), &metadata(documented()), TEXT);
+    assert_eq!(*encrypted_again(documented(), 2, &signed).open(&key(1)).unwrap(), TEXT);
+
+    let longer = [&signed[..], b"!"].concat();
+    for (entry, recipient, contents) in [
+        (changed(documented(), "artifact/id", json!("note:2")), 1, &signed[..]),
+        (changed(documented(), "artifact/kind", json!("will.v1")), 1, &signed),
+        (entry_for(8, 2), 8, &signed),
+        (documented(), 1, &longer),
+        (documented(), 1, &signed[..96]),
+        (documented(), 1, b"\x02another form"),
+        (documented(), 1, b""),
+    ] {
+        let forged = encrypted_again(entry, 2, contents);
+        assert_eq!(forged.open(&key(recipient)), Err(Undecryptable::Altered));
+    }
+}
+
+#[test]
+fn a_plaintext_that_looks_like_a_proof_is_only_a_plaintext() {
+    let signed = Contents::write(Some(&key(6)), &metadata(documented()), TEXT);
+    let entry = Entry::seal_with(secrets(2), None, &note(), "note.v1", &signed, &[key(1).public()]);
+    let entry = entry.unwrap();
+    assert_eq!(entry.open(&key(1)), Ok(signed));
+    assert_eq!(entry.open_from(&key(1), &[key(6).public()]), Err(Undecryptable::Unsigned));
+}
+
+#[test]
+fn only_the_committed_key_opens_it_even_if_another_fits_the_ciphertext() {
+    let open = |entry| encrypted_again(entry, 9, b"\0other").open(&key(1));
+    assert_eq!(*open(entry_for(1, 9)).unwrap(), b"other");
+    let committed_to_another =
+        changed(entry_for(1, 9), "vault-entry/id", documented()["vault-entry/id"].take());
+    assert_eq!(open(committed_to_another), Err(Undecryptable::Altered));
 }
 
 #[test]
@@ -123,7 +203,8 @@ fn spelling_does_not_make_another_entry() {
 
 #[test]
 fn the_most_plaintext_fits_beside_the_most_recipients() {
-    let crowded = Entry::seal(&note(), "note.v1", b"", &vec![key(1).public(); 1024]).unwrap();
+    let crowded =
+        Entry::seal_signed(&key(1), &note(), "note.v1", b"", &vec![key(1).public(); 1024]).unwrap();
     let longest_names = 256 + 128;
     assert!(
         crowded.canonical().len() + longest_names + MAX_PLAINTEXT_BYTES / 3 * 4 < MAX_ENTRY_BYTES

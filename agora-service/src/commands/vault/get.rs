@@ -3,11 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use agora_core::vault::{ArtifactId, Undecryptable};
-use anyhow::{Context, ensure};
+use agora_core::vault::{ArtifactId, Entry, Plaintext, Undecryptable};
+use agora_core::{PublicKey, SecretKey};
+use anyhow::{Context, anyhow, ensure};
 
 use super::Place;
 use crate::commands::connection::Connection;
+use crate::commands::key::public_key;
 use crate::{files, output};
 
 /// So that a relay cannot keep `look-up` reading for ever.
@@ -17,8 +19,10 @@ const MAX_PAGES: usize = 100;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Get {
     /// Write the entry as it is stored, without decrypting it
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["from", "any_writer"])]
     sealed: bool,
+    #[command(flatten)]
+    writers: Writers,
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
@@ -33,7 +37,10 @@ impl Get {
         let key = (!self.sealed).then(|| self.place.key()).transpose()?;
         let entry = self.place.open()?.get(&self.id).await?;
         match key {
-            Some(key) => self.destination.write(&entry.open(&key)?),
+            Some(key) => {
+                let opened = self.writers.open(&entry, &key);
+                self.destination.write(&opened.map_err(|cause| self.writers.explain(&cause))?)
+            }
             None => self.destination.write(format!("{}\n", entry.canonical()).as_bytes()),
         }
     }
@@ -48,6 +55,8 @@ pub(crate) struct LookUp {
     #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
     key: PathBuf,
     #[command(flatten)]
+    writers: Writers,
+    #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
     connection: Connection,
@@ -61,7 +70,7 @@ impl LookUp {
         for _ in 0..MAX_PAGES {
             let entries;
             (entries, since) = client.look_up(&self.id, since.as_deref()).await?;
-            for opened in entries.iter().map(|entry| entry.open(&key)) {
+            for opened in entries.iter().map(|entry| self.writers.open(entry, &key)) {
                 match (&found, &opened) {
                     (Ok(first), Ok(second)) => ensure!(
                         first == second,
@@ -73,10 +82,46 @@ impl LookUp {
                 }
             }
             if since.is_none() {
-                return self.destination.write(&found?);
+                return self
+                    .destination
+                    .write(&found.map_err(|cause| self.writers.explain(&cause))?);
             }
         }
         anyhow::bail!("this id has more than {MAX_PAGES} pages of entries; use `agora vault get`")
+    }
+}
+
+/// Whose entries to accept, besides one's own.
+#[derive(Debug, clap::Args)]
+struct Writers {
+    /// Accept what this participant wrote too. Repeat it, or use commas, for more
+    #[arg(long, value_name = "ID", value_parser = public_key, value_delimiter = ',')]
+    from: Vec<PublicKey>,
+    /// Accept an entry that anyone wrote, or an unsigned one
+    #[arg(long, conflicts_with = "from")]
+    any_writer: bool,
+}
+
+impl Writers {
+    fn open(&self, entry: &Entry, key: &SecretKey) -> Result<Plaintext, Undecryptable> {
+        if self.any_writer {
+            entry.open(key)
+        } else {
+            entry.open_from(key, &[&[key.public()], &self.from[..]].concat())
+        }
+    }
+
+    fn explain(&self, cause: &Undecryptable) -> anyhow::Error {
+        if self.any_writer {
+            return anyhow!("{cause}");
+        }
+        let remedy = match cause {
+            Undecryptable::Unsigned => "; --any-writer opens it all the same",
+            _ => "",
+        };
+        anyhow!(
+            "found nothing that your key, or one named by --from, wrote for you: {cause}{remedy}"
+        )
     }
 }
 

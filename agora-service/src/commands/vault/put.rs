@@ -12,11 +12,11 @@ use crate::commands::display::Format;
 use crate::commands::key::public_key;
 use crate::{files, output};
 
-/// Encrypt a file for yourself and others, store it, and print its artifact id
+/// Sign a file, encrypt it for yourself and others, store it, and print its artifact id
 #[derive(Debug, clap::Args)]
 pub(crate) struct Put {
-    /// A participant who can read it too. Repeat it for more
-    #[arg(long, value_name = "ID", value_parser = public_key)]
+    /// A participant who can read it too. Repeat it, or use commas, for more
+    #[arg(long, value_name = "ID", value_parser = public_key, value_delimiter = ',')]
     to: Vec<PublicKey>,
     /// The artifact id. Anyone who knows it can fetch the ciphertext [default: a random one]
     #[arg(long)]
@@ -49,14 +49,15 @@ impl Put {
             let entry = Entry::parse(files::read_text(&self.file)?.as_bytes());
             return entry.with_context(|| format!("cannot use {name}"));
         }
-        let recipients = [&[self.place.key()?.public()], &self.to[..]].concat();
+        let key = self.place.key()?;
+        let recipients = [&[key.public()], &self.to[..]].concat();
         let mut plaintext = Vec::new();
         files::open(&self.file)?
             .take(MAX_PLAINTEXT_BYTES as u64 + 1)
             .read_to_end(&mut plaintext)
             .with_context(|| format!("cannot read {name}"))?;
         let id = self.id.clone().unwrap_or_else(ArtifactId::random);
-        Entry::seal(&id, &self.kind, &plaintext, &recipients)
+        Entry::seal_signed(&key, &id, &self.kind, &plaintext, &recipients)
             .with_context(|| format!("cannot encrypt {name}"))
     }
 }
