@@ -3,6 +3,10 @@
 //! The protocol's rule is to parse, encode again and demand the same bytes. This module reaches the
 //! same verdict in place. Nothing is built for a stranger's request, and a signed artifact inside a
 //! body is a slice of that body.
+//!
+//! The verdict is due before the caller is authenticated. Reached with `serde_json` and
+//! `serde_jcs`, it lets anyone's 471 KB of tiny objects take 50 MiB and 16 times the instructions.
+//! A 1 KiB send takes 6 times as many to read, and the largest one 11 times.
 
 use std::borrow::Cow;
 use std::iter;

@@ -35,8 +35,10 @@ mod fixtures;
 mod identity;
 mod json;
 mod registry;
+mod registry_cards;
 mod sealed;
 mod server;
+mod version;
 mod wire;
 
 pub use agent::{Agent, KeyMismatch};
@@ -45,14 +47,15 @@ pub use client::{
 };
 pub use clock::{Clock, SystemClock};
 pub use identity::{
-    AdmissionToken, AgentCard, AgentCardDigest, AgentId, AgentName, InvalidCard, InvalidValue,
-    MessageError, MessageId, OperationId, PrincipalId, PrivateKey, PublicKey, RouterInstanceId,
+    AdmissionToken, AgentCard, AgentId, AgentName, InvalidCard, InvalidValue, MessageError,
+    MessageId, OperationId, PrincipalId, PrivateKey, PublicKey, Registration, RouterInstanceId,
     SignedMessage, SignedMessageDigest, VerifiedMessage,
 };
 pub use registry::{RegistryServer, StoreError};
 pub use sealed::{Body, Unopenable};
 pub use server::{CardSource, LimitsError, RouterLimits, RouterServer};
 pub use wire::{
-    Lookup, PollCursor, PollRequest, PollResult, Refusal, RegisterResult, Registration, Route,
-    SendMode, SendRequest, SendResult, SigningError, VERSION, VERSION_FIELD,
+    Lookup, PollCursor, PollRequest, Refusal, RegisterResult, Route, SendMode, SendRequest,
+    SigningError, VERSION_FIELD,
 };
+use wire::{PollResult, SendResult};

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use http::header::AUTHORIZATION;
 
 use super::transport::{Transport, sign_now};
 use super::{ClientError, Origin};
 use crate::wire::LookupResult;
 use crate::{
-    AdmissionToken, AgentCard, AgentId, CardSource, InvalidCard, Lookup, PrivateKey, PublicKey,
-    RegisterResult, Registration, Route,
+    AdmissionToken, AgentCard, InvalidCard, Lookup, PrivateKey, PublicKey, RegisterResult,
+    Registration, Route,
 };
 
 /// Calls one Registry. Every card is checked against the pinned key and against what was asked.
@@ -49,7 +48,8 @@ impl RegistryClient {
         self.fetch(lookup).await?.transpose().map_err(|_| ClientError::InvalidResponse)
     }
 
-    async fn fetch(
+    /// As [`Self::lookup`], with a false card told apart from a failed call.
+    pub(crate) async fn fetch(
         &self,
         lookup: &Lookup,
     ) -> Result<Option<Result<AgentCard, InvalidCard>>, ClientError> {
@@ -66,15 +66,5 @@ impl RegistryClient {
                 })
             })
             .await
-    }
-}
-
-#[async_trait]
-impl CardSource for RegistryClient {
-    async fn card_of(&self, agent: AgentId) -> Result<Option<AgentCard>, ClientError> {
-        Ok(self.fetch(&Lookup::Id(agent)).await?.transpose().unwrap_or_else(|InvalidCard| {
-            tracing::warn!(%agent, "the Registry's card is not valid: is the right key pinned?");
-            None
-        }))
     }
 }

@@ -45,8 +45,7 @@ impl RouterClient {
         Self { transport: Transport::new(origin), send_timeout, poll_timeout }
     }
 
-    /// Makes one send. [`Self::publish`] also recovers from lost answers.
-    pub async fn send(
+    async fn send(
         &self,
         caller: &Agent,
         request: &SendRequest<'_>,
@@ -56,7 +55,7 @@ impl RouterClient {
     }
 
     /// Makes one poll. Its messages are not verified: an [`Inbox`](super::Inbox) does that.
-    pub async fn poll(
+    pub(super) async fn poll(
         &self,
         caller: &Agent,
         request: PollRequest<'_>,

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::jws::Jws;
-use super::{AgentCardDigest, AgentId, AgentName, PrincipalId, PrivateKey, PublicKey};
+use super::{
+    AgentCardDigest, AgentId, AgentName, PrincipalId, PrivateKey, PublicKey, Registration,
+};
 use crate::json::Json;
-use crate::wire::{Registration, VERSION};
+use crate::version::VERSION;
 
 const MEDIA_TYPE: &str = "application/vnd.sharness.agent-card+jws";
 const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%SZ";
@@ -49,7 +51,7 @@ impl AgentCard {
     }
 
     /// Reads a card's canonical text, and checks that `signer` issued it.
-    pub fn verify(text: &str, signer: &PublicKey) -> Result<Self, InvalidCard> {
+    pub(crate) fn verify(text: &str, signer: &PublicKey) -> Result<Self, InvalidCard> {
         Json::parse(text.as_bytes())
             .and_then(Jws::parse)
             .filter(|(jws, _)| jws.is_signed_by(MEDIA_TYPE, signer))
@@ -88,7 +90,7 @@ impl AgentCard {
     }
 
     /// The digest by which a message names its sender's card.
-    pub fn digest(&self) -> AgentCardDigest {
+    pub(crate) fn digest(&self) -> AgentCardDigest {
         self.0.digest
     }
 

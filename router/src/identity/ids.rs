@@ -7,14 +7,14 @@ use super::{InvalidValue, random_bytes};
 use crate::base64url;
 
 macro_rules! prefixed_bytes {
-    ($(#[$doc:meta])* $name:ident, $prefix:literal, $bytes:literal) => {
+    ($(#[$doc:meta])* $visibility:vis $name:ident, $prefix:literal, $bytes:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name([u8; $bytes]);
+        $visibility struct $name([u8; $bytes]);
 
         impl $name {
             /// The length of its text.
-            pub const LEN: usize = $prefix.len() + base64url::encoded_len($bytes);
+            $visibility const LEN: usize = $prefix.len() + base64url::encoded_len($bytes);
         }
 
         impl From<[u8; $bytes]> for $name {
@@ -50,7 +50,7 @@ macro_rules! prefixed_bytes {
 
 macro_rules! identifier {
     ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
-        prefixed_bytes!($(#[$doc])* $name, $prefix, 16);
+        prefixed_bytes!($(#[$doc])* pub $name, $prefix, 16);
 
         impl $name {
             /// A new one, from the operating system's random source.
@@ -83,11 +83,11 @@ identifier! {
 }
 prefixed_bytes! {
     /// The SHA-256 of an AgentCard's text.
-    AgentCardDigest, "acd_", 32
+    pub(crate) AgentCardDigest, "acd_", 32
 }
 prefixed_bytes! {
     /// The SHA-256 of a SignedMessage's text.
-    SignedMessageDigest, "smd_", 32
+    pub SignedMessageDigest, "smd_", 32
 }
 
 /// An agent's unique name: 3 to 32 characters, in groups of `a-z0-9` joined by single hyphens.

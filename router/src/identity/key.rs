@@ -38,7 +38,7 @@ impl PublicKey {
     }
 
     /// The thumbprint URI by which signatures name this key.
-    pub fn id(&self) -> &str {
+    pub(crate) fn id(&self) -> &str {
         &self.id
     }
 

@@ -6,7 +6,7 @@ use super::jws::Jws;
 use super::{AgentCard, AgentCardDigest, AgentId, MessageId, PrivateKey, SignedMessageDigest};
 use crate::base64url;
 use crate::json::Json;
-use crate::wire::VERSION;
+use crate::version::VERSION;
 
 const MEDIA_TYPE: &str = "application/vnd.sharness.signed-message+jws";
 
@@ -22,7 +22,7 @@ pub enum MessageError {
         /// The most that fits.
         largest: usize,
     },
-    /// There is no recipient, or more than [`SignedMessage::MAX_RECIPIENTS`].
+    /// There is no recipient, or more than 128.
     #[error("a message has 1 to {} recipients", SignedMessage::MAX_RECIPIENTS)]
     RecipientCount,
     /// The message names another agent or card, or its signature is false.
@@ -30,7 +30,7 @@ pub enum MessageError {
     NotFromSender,
 }
 
-/// A message of the right shape and size. Nothing in it is to be believed before [`Self::verify`].
+/// A message of the right shape and size. Only a [`VerifiedMessage`] is to be believed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SignedMessage {
     jws: Jws,
@@ -46,9 +46,9 @@ impl SignedMessage {
     /// The most bytes in a body.
     pub const MAX_BODY_LEN: usize = 262_144;
     /// The most recipients of one message.
-    pub const MAX_RECIPIENTS: usize = 128;
+    pub(crate) const MAX_RECIPIENTS: usize = 128;
     /// The length of the longest message's text.
-    pub const MAX_LEN: usize = Self::encoded_len(Self::MAX_RECIPIENTS, Self::MAX_BODY_LEN);
+    pub(crate) const MAX_LEN: usize = Self::encoded_len(Self::MAX_RECIPIENTS, Self::MAX_BODY_LEN);
 
     const fn encoded_len(recipients: usize, body_len: usize) -> usize {
         let frame = r#"{"agentCardDigest":"","body":"","kind":"signedMessage","messageId":"","recipientAgentIds":[],"senderAgentId":"","sharnessVersion":""}"#;
@@ -113,7 +113,7 @@ impl SignedMessage {
     }
 
     /// Checks that the holder of `sender` signed this message as itself.
-    pub fn verify(self, sender: &AgentCard) -> Result<VerifiedMessage, MessageError> {
+    pub(crate) fn verify(self, sender: &AgentCard) -> Result<VerifiedMessage, MessageError> {
         if self.sender == sender.agent_id()
             && self.card_digest == sender.digest()
             && self.jws.is_signed_by(MEDIA_TYPE, sender.public_key())
@@ -125,7 +125,7 @@ impl SignedMessage {
     }
 
     /// Whose card to verify the message with.
-    pub fn claimed_sender(&self) -> AgentId {
+    pub(crate) fn claimed_sender(&self) -> AgentId {
         self.sender
     }
 
@@ -180,7 +180,7 @@ impl VerifiedMessage {
     }
 
     /// The message as it was signed.
-    pub fn signed(&self) -> &SignedMessage {
+    pub(crate) fn signed(&self) -> &SignedMessage {
         &self.message
     }
 

@@ -6,16 +6,18 @@ mod ids;
 mod jws;
 mod key;
 mod message;
+mod registration;
 
 pub use admission::AdmissionToken;
 pub use card::{AgentCard, InvalidCard};
+use ids::AgentCardDigest;
 pub use ids::{
-    AgentCardDigest, AgentId, AgentName, MessageId, OperationId, PrincipalId, RouterInstanceId,
-    SignedMessageDigest,
+    AgentId, AgentName, MessageId, OperationId, PrincipalId, RouterInstanceId, SignedMessageDigest,
 };
 pub use key::{PrivateKey, PublicKey};
 pub(crate) use message::check_recipient_count;
 pub use message::{MessageError, SignedMessage, VerifiedMessage};
+pub use registration::Registration;
 
 /// Text that does not spell the value wanted. It gives the rule and never repeats the text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

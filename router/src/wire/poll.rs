@@ -78,7 +78,7 @@ impl PollRequest<'_> {
 
 /// What the Router found for a poll.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum PollResult {
+pub(crate) enum PollResult {
     /// The caller's next messages, perhaps none.
     Batch {
         /// The current instance.

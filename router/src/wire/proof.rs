@@ -12,7 +12,8 @@ use base64::engine::general_purpose::STANDARD;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Route, VERSION, VERSION_FIELD};
+use super::{Route, VERSION_FIELD};
+use crate::version::VERSION;
 use crate::{PrivateKey, PublicKey, base64url};
 
 const CONTENT_DIGEST: HeaderName = HeaderName::from_static("content-digest");

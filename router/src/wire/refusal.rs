@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 
-use super::VERSION;
 use crate::json::Json;
+use crate::version::VERSION;
 
 /// A request that was not carried out. Only `Overloaded` and `Unavailable` pass with time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

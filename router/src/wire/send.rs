@@ -71,7 +71,7 @@ impl<'a> UnreadSend<'a> {
 
 /// What the Router made of a send.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum SendResult {
+pub(crate) enum SendResult {
     /// The message is retained and visible to polls. That proves no delivery.
     Accepted {
         /// The instance that holds it.
