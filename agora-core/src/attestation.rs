@@ -10,6 +10,11 @@ use crate::{
 };
 
 const ID_PREFIX: &str = "attestation:agora-query:";
+const FILTER: &str = "query/filter";
+const BACK: &str = "back";
+const FROM_SEQUENCE: &str = "from-sequence";
+const NEXT_CURSOR: &str = "result/next-cursor";
+const CURSOR_PRUNED: &str = "result/cursor-pruned";
 const DIGEST: &str = "result/digest";
 const DIGEST_ALGORITHM: &str = "result/digest-alg";
 
@@ -19,13 +24,13 @@ pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestam
     let mut set = |name: &str, value: Value| members.insert(name.to_owned(), value);
     set("result/count", page.records.len().into());
     if let Some(cursor) = &page.next_cursor {
-        set("result/next-cursor", cursor.as_str().into());
+        set(NEXT_CURSOR, cursor.as_str().into());
     }
     if let Some(pruned) = &page.cursor_pruned {
-        set("result/cursor-pruned", pruned.clone());
+        set(CURSOR_PRUNED, pruned.clone());
     }
     if query.back.is_some() {
-        members["query/filter"]["from-sequence"] = (page.start + 1).into();
+        members[FILTER][FROM_SEQUENCE] = (page.start + 1).into();
     }
     // The ids are most of the text, and are written once. They sort after every other member but
     // `schema` and `signature`, so those three are appended.
@@ -69,19 +74,25 @@ fn ids_member(page: &Page) -> String {
 }
 
 /// Checks that `attestation` is signed, and says that `query` was answered with exactly the
-/// records `ids`. Returns the key that signed it, for the caller to compare with the relay's.
+/// records `ids`, this `next_cursor` and this `cursor_pruned`. Returns the key that signed it, for
+/// the caller to compare with the relay's.
 pub fn verify_attestation(
     attestation: &Value,
     query: &Query,
     ids: &[RecordId],
+    next_cursor: Option<&str>,
+    cursor_pruned: Option<&Value>,
 ) -> Result<PublicKey, Refusal> {
     let check = || {
         let members = attestation.as_object().ok_or_else(|| Violation::new("is missing"))?;
-        for (name, asked) in describe(query).iter().filter(|(name, _)| *name != "query/filter") {
-            ensure(attestation[name] == *asked, name, "is not what was asked for")?;
+        check_query(attestation, query)?;
+        for (name, given) in [
+            ("result/record-ids", json!(ids)),
+            (NEXT_CURSOR, json!(next_cursor)),
+            (CURSOR_PRUNED, json!(cursor_pruned)),
+        ] {
+            ensure(attestation[name] == given, name, "is not what the page has")?;
         }
-        let listed = attestation["result/record-ids"] == json!(ids);
-        ensure(listed, "result/record-ids", "are not those of the page's records")?;
         let digest: Digest = shape::parsed(attestation, DIGEST)?;
         ensure(digest == covered_digest(members), DIGEST, "does not match")?;
         let key: PublicKey = shape::parsed(&attestation["signature"], "key/public")?;
@@ -91,6 +102,20 @@ pub fn verify_attestation(
     };
     check()
         .map_err(|violation| Code::SignatureInvalid.because(violation.under("query_attestation")))
+}
+
+fn check_query(attestation: &Value, query: &Query) -> Result<(), Violation> {
+    let (mut asked, stated) = (describe(query), &attestation[FILTER]);
+    if let (Some(_), Some(filter)) = (query.back, asked[FILTER].as_object_mut()) {
+        filter.insert(FROM_SEQUENCE.to_owned(), stated[FROM_SEQUENCE].clone());
+        // Version 0.1 attests that it went back, but not how far.
+        if stated.get(BACK).is_none() {
+            filter.remove(BACK);
+        }
+    }
+    asked.iter().try_for_each(|(name, asked)| {
+        ensure(attestation[name] == *asked, name, "is not what was asked for")
+    })
 }
 
 fn describe(query: &Query) -> json::Object {
@@ -103,13 +128,14 @@ fn describe(query: &Query) -> json::Object {
     let filter = [
         ("limit", json!(query.limit)),
         ("since", json!(query.since)),
+        (BACK, json!(query.back)),
         ("kind", json!(query.filter.kind)),
         ("about", json!(query.filter.about)),
         ("author", json!(query.filter.author)),
         ("include-flagged", json!(query.include_flagged.then_some(true))),
     ];
     let filter = filter.into_iter().filter(|(_, value)| !value.is_null()).collect();
-    let members = [("query/mode", json!(mode)), (name, value), ("query/filter", filter)];
+    let members = [("query/mode", json!(mode)), (name, value), (FILTER, filter)];
     members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 

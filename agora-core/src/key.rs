@@ -16,6 +16,8 @@ use crate::{InvalidText, b64};
 const MULTICODEC: [u8; 2] = [0xed, 0x01];
 const MULTIBASE_LENGTH: usize = 48;
 const DID_PREFIX: &str = "did:key:";
+const PEM_BEGIN: &str = "-----BEGIN PRIVATE KEY-----";
+const PEM_END: &str = "-----END PRIVATE KEY-----";
 
 static VERIFIER: LazyLock<Verifier> = LazyLock::new(Verifier::default);
 
@@ -115,9 +117,21 @@ impl SecretKey {
         Self(SigningKey::from_bytes(seed))
     }
 
-    /// Reads PKCS#8 PEM. Blank lines and indentation do not matter.
+    /// Reads PKCS#8 PEM. Blank lines, indentation and text around the key do not matter.
     pub fn from_pem(text: &str) -> Result<Self, InvalidKey> {
-        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let section = match text.split(PEM_BEGIN).collect::<Vec<_>>()[..] {
+            [_, rest] => rest.split_once(PEM_END).map(|(body, _)| body).ok_or("it is cut short"),
+            [_] if text.contains("BEGIN OPENSSH") => Err("it is in ssh-keygen's own form; \
+                 make a key with `agora key new` or `openssl genpkey -algorithm ed25519`"),
+            [_] if text.contains("ENCRYPTED") => Err("it is encrypted; `openssl pkey` decrypts it"),
+            [_] if text.contains("PUBLIC KEY") || text.starts_with("ssh-") => {
+                Err("it is a public key")
+            }
+            [_] => Err("it has no line BEGIN PRIVATE KEY"),
+            _ => Err("it holds more than one key"),
+        };
+        let body = section.map_err(|cause| InvalidKey(cause.to_owned()))?.split_whitespace();
+        let lines: Vec<_> = [PEM_BEGIN].into_iter().chain(body).chain([PEM_END]).collect();
         let key = SigningKey::from_pkcs8_pem(&Zeroizing::new(lines.join("\n")));
         key.map(Self).map_err(|error| InvalidKey(error.to_string()))
     }

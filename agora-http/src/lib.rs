@@ -36,4 +36,5 @@ mod event {
     pub(crate) const RECORD: &str = "agora.record";
     pub(crate) const CURSOR: &str = "agora.cursor";
     pub(crate) const PRUNED: &str = "agora.pruned";
+    pub(crate) const PROTECTED: &str = "agora.protected";
 }

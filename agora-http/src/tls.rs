@@ -1,15 +1,25 @@
 //! TLS on rustls: whom a client trusts, and the certificate that a listener shows.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, OtherError, RootCertStore, ServerConfig,
+    SignatureScheme,
+};
 use tokio_rustls::TlsAcceptor;
+
+/// Several times a bundle of all public roots.
+const MAX_PEM_BYTES: u64 = 4 << 20;
 
 /// A certificate or key that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -29,23 +39,30 @@ pub enum TlsError {
     Refused(#[from] rustls::Error),
 }
 
-/// Client settings that trust the built-in WebPKI roots, and the CAs in `ca_file`.
+/// Client settings that trust the built-in WebPKI roots, and the certificates in `ca_file`: those
+/// of CAs, or a server's own.
 pub fn trusting(ca_file: Option<&Path>) -> Result<ClientConfig, TlsError> {
-    let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-    for certificate in ca_file.map(read_certificates).transpose()?.unwrap_or_default() {
-        roots.add(certificate)?;
-    }
-    Ok(ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+    client_config(ca_file.map(read_certificates).transpose()?.unwrap_or_default(), false)
 }
 
 /// Client settings that accept any certificate. For diagnosis only.
 pub fn trusting_anyone() -> Result<ClientConfig, TlsError> {
-    let mut config = trusting(None)?;
-    config.dangerous().set_certificate_verifier(Arc::new(AnyCertificate(provider())));
-    Ok(config)
+    client_config(Vec::new(), true)
+}
+
+fn client_config(
+    listed: Vec<CertificateDer<'static>>,
+    accepts_anyone: bool,
+) -> Result<ClientConfig, TlsError> {
+    let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+    listed.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
+    let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build();
+    let standard = standard.expect("there are roots, and no revocation lists");
+    Ok(ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { standard, listed, accepts_anyone }))
+        .with_no_client_auth())
 }
 
 /// A listener's certificate chain and key, which can be replaced while it serves.
@@ -54,10 +71,13 @@ pub struct ServerCertificate(ArcSwap<ServerConfig>);
 impl ServerCertificate {
     /// Reads a PEM chain and its PEM key.
     pub fn load(chain: &Path, key: &Path) -> Result<Self, TlsError> {
-        let private =
-            read_pem(key).and_then(|pem| PrivateKeyDer::from_pem_slice(pem.as_bytes())).map_err(
-                |cause| TlsError::Unreadable { what: "a private key", path: key.to_owned(), cause },
-            )?;
+        let private = read_pem(key)
+            .and_then(|pem| PrivateKeyDer::from_pem_slice(pem.as_bytes()))
+            .map_err(|cause| TlsError::Unreadable {
+            what: "an unencrypted private key",
+            path: key.to_owned(),
+            cause,
+        })?;
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
@@ -82,7 +102,11 @@ fn provider() -> Arc<CryptoProvider> {
 
 /// Without its BOM and indentation, behind which the PEM reader would overlook a section.
 fn read_pem(path: &Path) -> Result<String, pem::Error> {
-    let text = std::fs::read_to_string(path).map_err(pem::Error::Io)?;
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_PEM_BYTES + 1)));
+    let text = text.map_err(pem::Error::Io)?;
+    if text.len() as u64 > MAX_PEM_BYTES {
+        return Err(pem::Error::Io(io::Error::other("it is larger than 4 MiB")));
+    }
     Ok(text.replace('\u{feff}', "").lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
@@ -100,18 +124,40 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsErr
 }
 
 #[derive(Debug)]
-struct AnyCertificate(Arc<CryptoProvider>);
+struct Verifier {
+    standard: Arc<WebPkiServerVerifier>,
+    listed: Vec<CertificateDer<'static>>,
+    accepts_anyone: bool,
+}
 
-impl ServerCertVerifier for AnyCertificate {
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. If it is self-signed or from a private CA, give it or that CA as the CA file")]
+struct Untrusted(rustls::Error);
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
+        shown: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
+        use CertificateError::{Other, UnknownIssuer};
+        use rustls::Error::InvalidCertificate;
+        match self.standard.verify_server_cert(shown, chain, name, ocsp, now) {
+            _ if self.accepts_anyone => Ok(ServerCertVerified::assertion()),
+            // `openssl req -x509` marks its certificates as CAs, which WebPKI refuses in a server
+            // once it has found the dates good. The very certificate that was listed may be one.
+            Err(InvalidCertificate(Other(_))) if self.listed.contains(shown) => {
+                verify_server_name(&ParsedCertificate::try_from(shown)?, name)?;
+                Ok(ServerCertVerified::assertion())
+            }
+            Err(error @ InvalidCertificate(UnknownIssuer | Other(_))) => {
+                Err(OtherError(Arc::new(Untrusted(error))).into())
+            }
+            other => other,
+        }
     }
 
     fn verify_tls12_signature(
@@ -120,8 +166,7 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.0.signature_verification_algorithms;
-        crypto::verify_tls12_signature(message, certificate, signature, algorithms)
+        self.standard.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -130,11 +175,10 @@ impl ServerCertVerifier for AnyCertificate {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let algorithms = &self.0.signature_verification_algorithms;
-        crypto::verify_tls13_signature(message, certificate, signature, algorithms)
+        self.standard.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.signature_verification_algorithms.supported_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

@@ -75,6 +75,7 @@ impl Copier {
         loop {
             match stream.next().await? {
                 RawEvent::Record(text) => texts.push(text),
+                RawEvent::Protected(_) => {}
                 RawEvent::Pruned => self.note_pruned(),
                 RawEvent::Cursor(_) if texts.is_empty() => {}
                 RawEvent::Cursor(cursor) => {

@@ -15,13 +15,21 @@ pub(crate) fn open(path: &Path) -> anyhow::Result<Box<dyn Read + Send>> {
     if path == "-" {
         return Ok(Box::new(io::stdin()));
     }
-    Ok(Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?))
+    Ok(Box::new(File::open(path).with_context(|| cannot_read(path))?))
+}
+
+/// The start of a message about what [`open`] gave.
+pub(crate) fn cannot_read(path: &Path) -> String {
+    if path == "-" {
+        return "cannot read standard input".to_owned();
+    }
+    format!("cannot read {}", path.display())
 }
 
 /// UTF-8 text of 16 MiB at most, without its BOM. `-` is standard input.
 pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
     let text = io::read_to_string(open(path)?.take(MAX_TEXT_BYTES + 1))
-        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        .with_context(|| format!("{} as UTF-8 text", cannot_read(path)))?;
     ensure!(text.len() as u64 <= MAX_TEXT_BYTES, "{} is larger than 16 MiB", path.display());
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

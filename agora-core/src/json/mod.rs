@@ -14,7 +14,7 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 pub use canonical::{canonical, canonical_without};
 pub(crate) use canonical::{write_object, write_string};
-pub use parse::{MAX_DEPTH, parse};
+pub use parse::{MAX_DEPTH, parse, parse_within};
 
 /// The members of a JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -29,6 +29,16 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Refusal> {
     }
 }
 
+/// As [`parse`], for a text of `most_bytes` at most. A value can take a hundred times the memory
+/// of its text, so the size is checked first.
+pub fn parse_within(bytes: &[u8], most_bytes: usize) -> Result<Value, Refusal> {
+    if bytes.len() > most_bytes {
+        let message = format!("the text is too large: it may take {most_bytes} bytes at most");
+        return Err(Code::PayloadTooLarge.because(message));
+    }
+    parse(bytes)
+}
+
 struct Reader<'a> {
     text: &'a str,
     at: usize,

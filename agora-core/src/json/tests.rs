@@ -58,10 +58,19 @@ fn numbers_are_printed_as_ecmascript_prints_them() {
         ("4.9e-324", "5e-324"),
         ("-9007199254740992", "-9007199254740992"),
         ("100000000000000000000", "100000000000000000000"),
+        ("9007199254740994", "9007199254740994"),
+        ("1152921504606847000", "1152921504606847000"),
     ] {
         assert_eq!(canonical(&parse(literal.as_bytes()).unwrap()), printed);
     }
-    for literal in ["9007199254740993", "18446744073709551615", "1e999", &"9".repeat(30)] {
+    for literal in [
+        "9007199254740993",
+        "1152921504606846976",
+        "1000000000000000000000",
+        "18446744073709551615",
+        "1e999",
+        &"9".repeat(30),
+    ] {
         assert_eq!(parse(literal.as_bytes()).unwrap_err().code(), Code::NumberNotInteroperable);
     }
 }

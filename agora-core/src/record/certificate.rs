@@ -46,7 +46,7 @@ impl NymCertificate {
 
     /// Reads a certificate's JSON. Its signature is checked with each record that carries it.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        Self::read(json::parse(text)?)
+        Self::read(super::parse_bounded(text)?)
     }
 
     fn read(terms: Value) -> Result<Self, Refusal> {

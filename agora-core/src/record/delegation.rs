@@ -57,7 +57,7 @@ impl Delegation {
 
     /// Reads a delegation's JSON. Its signature is checked with each record that carries it.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        Self::from_value(&json::parse(text)?)
+        Self::from_value(&super::parse_bounded(text)?)
     }
 
     pub(super) fn from_value(terms: &Value) -> Result<Self, Refusal> {

@@ -103,9 +103,7 @@ impl Record {
     /// Puts `signature` in place, and verifies the result.
     pub fn with_signature(mut self, signature: Signature) -> Result<VerifiedRecord, Refusal> {
         self.members[SIGNATURE]["value"] = json!(signature);
-        let member = format!("\"{SIGNATURE}\":{},", json::canonical(&self.members[SIGNATURE]));
-        self.canonical.replace_range(self.signature_span.clone(), &member);
-        self.signature_span.end = self.signature_span.start + member.len();
+        self.rewrite_signature();
         self.verify()
     }
 }

@@ -4,6 +4,7 @@ mod certificate;
 mod delegation;
 mod draft;
 mod nym;
+mod protection;
 mod stamps;
 #[cfg(test)]
 mod tests;
@@ -239,6 +240,13 @@ impl Record {
         self.stamps.hops()
     }
 
+    /// Writes `canonical` anew after a change to the `signature` member.
+    fn rewrite_signature(&mut self) {
+        let member = format!("\"{SIGNATURE}\":{},", json::canonical(&self.members[SIGNATURE]));
+        self.canonical.replace_range(self.signature_span.clone(), &member);
+        self.signature_span.end = self.signature_span.start + member.len();
+    }
+
     /// What the signature covers: the canonical form without `signature`.
     pub fn signing_text(&self) -> String {
         let Range { start, end } = self.signature_span;
@@ -247,11 +255,7 @@ impl Record {
 }
 
 fn parse_bounded(text: &[u8]) -> Result<Value, Refusal> {
-    if text.len() > MAX_RECORD_TEXT_BYTES {
-        let message = format!("a record's text may take {MAX_RECORD_TEXT_BYTES} bytes at most");
-        return Err(Code::PayloadTooLarge.because(message));
-    }
-    json::parse(text)
+    json::parse_within(text, MAX_RECORD_TEXT_BYTES)
 }
 
 /// Nothing signs the signature object, so anyone could have added these.

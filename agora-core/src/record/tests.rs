@@ -1,7 +1,10 @@
 use serde_json::{Value, json};
 
 use crate::documented::{changed, key};
-use crate::{Code, Draft, Refusal, SecretKey, VerifiedRecord, json};
+use crate::vault::Passport;
+use crate::{
+    Code, Delegation, Draft, NymCertificate, Record, Refusal, SecretKey, VerifiedRecord, json,
+};
 
 fn vectors(kind: &str) -> Vec<Value> {
     let all: Value = serde_json::from_str(include_str!("../../../docs/test-vectors.json")).unwrap();
@@ -109,6 +112,53 @@ fn the_largest_record_takes_48_kib() {
     let room = 48 * 1024 - padded(0).unwrap().canonical().len();
     assert!(padded(room).is_ok());
     assert_refused(padded(room + 1), Code::RecordTooLarge, "49153 bytes");
+}
+
+#[test]
+fn a_key_that_was_left_out_is_added_where_there_is_room() {
+    let keyless = |record| verify(&changed(record, "signature.key/public", Value::Null)).unwrap();
+    let named = keyless(valid(0)).with_signer_named();
+    assert_eq!(named.canonical(), json::canonical(&valid(0)));
+    assert_eq!(named.signing_text(), vectors("valid")[0]["signed"]);
+    assert!(!keyless(valid(0)).to_line().contains("key/public"), "a stored body reads as it is");
+
+    for (size, is_named) in [(48 * 1024, true), (48 * 1024 + 1, false)] {
+        let mut record = changed(valid(0), "padding", json!(""));
+        record["padding"] = json!("x".repeat(size - json::canonical(&record).len()));
+        let text = |record: &Value, left_out| {
+            json::canonical_without(record.as_object().unwrap(), left_out)
+        };
+        record["record/id"] = json!(crate::Digest::of(text(&record, &["record/id", "signature"])));
+        record["signature"]["value"] = json!(key(1).sign(text(&record, &["signature"])));
+        let served = keyless(record).with_signer_named().to_line();
+        assert_eq!(served.contains("key/public"), is_named);
+        assert!(VerifiedRecord::parse(served.as_bytes()).is_ok());
+    }
+}
+
+#[test]
+fn the_mark_of_a_protected_topic_changes_no_record() {
+    for record in [0, 1, 2, 3].map(|index| verify(&valid(index)).unwrap()) {
+        let marked = record.to_protected_line();
+        assert_eq!(VerifiedRecord::parse(marked.as_bytes()).unwrap().to_line(), record.to_line());
+        let respelt = format!("{:#}", json::parse(marked.as_bytes()).unwrap()).replace('/', "\\/");
+        for text in [marked, respelt] {
+            assert_eq!(Record::protected_topic(text.as_bytes()).as_ref(), Some(record.topic()));
+        }
+        assert_eq!(Record::protected_topic(record.to_line().as_bytes()), None);
+    }
+}
+
+#[test]
+fn an_outsize_proof_is_refused_before_it_is_parsed() {
+    let text = "[".repeat(1 << 20).into_bytes();
+    for refusal in [
+        Delegation::parse(&text).unwrap_err(),
+        NymCertificate::parse(&text).unwrap_err(),
+        Passport::parse(&text).unwrap_err(),
+    ] {
+        assert!(refusal.message().contains("too large"), "{refusal}");
+    }
 }
 
 #[test]

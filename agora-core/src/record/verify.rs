@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{ID, Record, SIGNATURE};
+use super::{ID, KEY, MAX_RECORD_BYTES, Record, SIGNATURE};
 use crate::{Code, Refusal, Signature, shape};
 
 /// A record whose id, signature and proofs were checked. Only [`Record::verify`] makes one.
@@ -16,6 +16,21 @@ impl VerifiedRecord {
     /// Reads and verifies a record in any spelling.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
         Record::parse(text)?.verify()
+    }
+
+    /// Adds `signature.key/public` where the author left it out, since the published schema
+    /// requires it. A record with no room for it stays as it is, or no reader would take it.
+    #[must_use]
+    pub fn with_signer_named(self) -> Self {
+        let Self(mut record) = self;
+        if record.members[SIGNATURE].get(KEY).is_none() {
+            let key = record.signer.to_string();
+            if record.canonical.len() + format!(r#""{KEY}":"{key}","#).len() <= MAX_RECORD_BYTES {
+                record.members[SIGNATURE][KEY] = key.into();
+                record.rewrite_signature();
+            }
+        }
+        Self(record)
     }
 }
 

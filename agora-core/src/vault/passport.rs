@@ -18,6 +18,8 @@ use crate::{
 
 /// The most that a passport's canonical form may take, since it travels in a header.
 const MAX_BYTES: usize = 4096;
+/// The most that its text may take, indentation and all.
+const MAX_TEXT_BYTES: usize = 64 << 10;
 const SCHEMA: &str = "capability-passport.v1";
 const CAPABILITY: &str = "agora-vault";
 const PROFILE: &str = "agora-vault@v1";
@@ -101,8 +103,9 @@ impl Passport {
 
     /// Reads a passport in any spelling, and checks its signature.
     pub fn parse(text: &[u8]) -> Result<Self, Refusal> {
-        let terms = json::parse(text).map_err(|wrong| {
-            Code::Unauthorized.because(format!("the passport is not JSON: {}", wrong.message()))
+        let terms = json::parse_within(text, MAX_TEXT_BYTES).map_err(|wrong| {
+            Code::Unauthorized
+                .because(format!("the passport is not JSON of up to 64 KiB: {}", wrong.message()))
         })?;
         Self::read(&terms).map_err(refusal)
     }

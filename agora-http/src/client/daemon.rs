@@ -16,6 +16,8 @@ use url::Url;
 use super::{Client, ClientError, RETRY};
 
 const RELAY_CAPABILITY: &str = "agora.relay";
+/// Its answers are a signature or a passport.
+const MAX_ANSWER_BYTES: usize = 256 << 10;
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PASSPORT_INTERVAL: Duration = Duration::from_mins(1);
 
@@ -104,7 +106,8 @@ impl Daemon {
         let exchange = async {
             let response = client.patiently(request.send()).await?;
             let status = response.status();
-            Ok((status, serde_json::from_slice(&client.body(response).await?).unwrap_or_default()))
+            let body = client.body(response, MAX_ANSWER_BYTES).await?;
+            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
         };
         exchange.await.map_err(|error| match error {
             ClientError::Unreachable { cause, .. } => format!("no answer from the daemon: {cause}"),

@@ -1,16 +1,22 @@
 //! A typed client. It verifies every record that it reads, and repeats a request with the same
 //! bytes when the relay is busy or the connection breaks.
 
+mod answer;
+mod batch_size;
 mod daemon;
+mod identity;
+mod paging;
 mod read;
 mod stream;
 mod submit;
 mod vault;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Backoff, Refusal};
+use agora_core::{Backoff, PublicKey, Refusal};
 use bytes::{Bytes, BytesMut};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, redirect};
@@ -18,7 +24,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
+use self::batch_size::BatchSize;
 pub use self::daemon::Daemon;
+pub use self::paging::{Paging, TopicPages};
 pub use self::read::{PageMembers, RawPage, VerifiedPage};
 pub use self::stream::{Follower, RawEvent, RawStream, StreamEvent};
 pub use self::submit::Submitted;
@@ -27,6 +35,7 @@ pub use self::vault::VaultClient;
 /// The fixed parts of a route are matched before decoding, so their punctuation must stay.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 const MAX_ANSWER_BYTES: usize = 32 << 20;
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Three of a stream's heartbeats.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(45);
@@ -40,6 +49,11 @@ const RETRY: Backoff =
 pub struct Client {
     http: reqwest::Client,
     base: Url,
+    has_token: bool,
+    pinned_key: Option<PublicKey>,
+    /// The key that the relay's status gave.
+    learnt_key: Arc<Mutex<Option<PublicKey>>>,
+    batch_size: Arc<Mutex<BatchSize>>,
 }
 
 /// A relay's refusal, of a request or of one line of a batch.
@@ -60,6 +74,12 @@ pub struct Refused {
 }
 
 impl Refused {
+    /// The words are a stranger's, so their length is bounded here.
+    fn new(status: u16, code: &str, message: &str) -> Self {
+        let (code, message) = (format!("{code:.64}"), format!("{message:.2000}"));
+        Self { status, code, message, retry_after: None }
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self.status, 408 | 429 | 500..)
@@ -72,6 +92,9 @@ pub enum ClientError {
     /// The URL or the token cannot be used.
     #[error("{0}")]
     Setup(&'static str),
+    /// The relay would take this client for a stranger, and show it less without saying so.
+    #[error("the relay does not know this token; it may have been replaced, or be another relay's")]
+    UnknownToken,
     /// No answer came. The relay may have acted on the request all the same.
     #[error("no answer from the relay at {relay}: {cause}")]
     Unreachable {
@@ -150,7 +173,14 @@ impl Client {
             builder = builder.no_proxy();
         }
         let http = builder.build().map_err(|_| ClientError::Setup("TLS cannot be set up"))?;
-        Ok(Self { http, base })
+        Ok(Self {
+            http,
+            base,
+            has_token: token.is_some(),
+            pinned_key: None,
+            learnt_key: Arc::default(),
+            batch_size: Arc::default(),
+        })
     }
 
     /// The relay's scheme, host and port.
@@ -175,9 +205,7 @@ impl Client {
     pub async fn call(&self, request: impl Fn() -> RequestBuilder) -> Result<Bytes, ClientError> {
         let mut failures = 0;
         loop {
-            let attempt =
-                async { self.body(self.send(request().timeout(REQUEST_TIMEOUT)).await?).await };
-            match attempt.await {
+            match self.attempt(request()).await {
                 Err(error) if error.is_transient() && failures + 1 < ATTEMPTS => {
                     tokio::time::sleep(error.pause(RETRY, failures)).await;
                     failures += 1;
@@ -192,7 +220,11 @@ impl Client {
         &self,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<T, ClientError> {
-        serde_json::from_slice(&self.call(request).await?).map_err(garbled)
+        answer::read(&self.call(request).await?)
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Bytes, ClientError> {
+        self.body(self.send(request.timeout(REQUEST_TIMEOUT)).await?, MAX_ANSWER_BYTES).await
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
@@ -203,25 +235,23 @@ impl Client {
         }
         let retry_after = response.headers().get(RETRY_AFTER);
         let retry_after = retry_after.and_then(|value| value.to_str().ok()?.parse().ok());
-        let refused =
-            serde_json::from_slice(&self.body(response).await?).unwrap_or_else(|_| Refused {
-                status: 0,
-                code: format!("HTTP {}", status.as_u16()),
-                message: format!(
-                    "something at {} answered, but not as a relay does",
-                    self.origin()
-                ),
-                retry_after: None,
-            });
-        let retry_after = retry_after.map(Duration::from_secs);
-        Err(Refused { status: status.as_u16(), retry_after, ..refused }.into())
+        let body = self.body(response, MAX_REFUSAL_BYTES).await.unwrap_or_default();
+        let status = status.as_u16();
+        let refused = if let Ok(Refused { code, message, .. }) = serde_json::from_slice(&body) {
+            Refused::new(status, &code, &message)
+        } else {
+            let message =
+                format!("something at {} answered, but not as a relay does", self.origin());
+            Refused::new(status, &format!("HTTP {status}"), &message)
+        };
+        Err(Refused { retry_after: retry_after.map(Duration::from_secs), ..refused }.into())
     }
 
-    async fn body(&self, mut response: Response) -> Result<Bytes, ClientError> {
+    async fn body(&self, mut response: Response, most_bytes: usize) -> Result<Bytes, ClientError> {
         let mut body = BytesMut::new();
         while let Some(chunk) = self.patiently(response.chunk()).await? {
-            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                return Err(garbled("it is larger than 32 MiB"));
+            if body.len() + chunk.len() > most_bytes {
+                return Err(garbled(format_args!("it is larger than {most_bytes} bytes")));
             }
             body.extend_from_slice(&chunk);
         }
@@ -250,7 +280,8 @@ impl Client {
 }
 
 fn garbled(problem: impl std::fmt::Display) -> ClientError {
-    ClientError::Garbled(problem.to_string())
+    // A parser's message may quote the answer.
+    ClientError::Garbled(format!("{:.300}", problem.to_string()))
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -7,7 +7,7 @@ use agora_core::{Code, MAX_RECORD_TEXT_BYTES, RecordId, Topic, VerifiedRecord};
 use bytes::{Bytes, BytesMut};
 use reqwest::{Method, Response};
 
-use super::{Client, ClientError, RETRY, garbled};
+use super::{Client, ClientError, RETRY, Refused, garbled};
 use crate::event;
 
 /// More records than any relay of ours sends between two cursors.
@@ -21,6 +21,8 @@ pub enum RawEvent {
     Cursor(String),
     /// Retention removed records that the stream had not reached.
     Pruned,
+    /// The records of this topic that follow are read only with a token.
+    Protected(Topic),
 }
 
 /// One connection's events. Lines are cut here, so that their length has a limit.
@@ -44,6 +46,7 @@ impl Client {
             given: VecDeque::new(),
             pause: None,
             failures: 0,
+            has_connected: false,
         }
     }
 
@@ -86,6 +89,11 @@ impl RawStream {
                         ));
                     }
                     Ok(event::PRUNED) => return Ok(RawEvent::Pruned),
+                    Ok(event::PROTECTED) => {
+                        return serde_json::from_slice(&data)
+                            .map(RawEvent::Protected)
+                            .map_err(garbled);
+                    }
                     _ => {}
                 }
             }
@@ -93,10 +101,12 @@ impl RawStream {
     }
 
     async fn line(&mut self) -> Result<Bytes, ClientError> {
+        let mut searched = 0;
         loop {
-            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                return Ok(self.unread.split_to(end + 1).freeze());
+            if let Some(end) = self.unread[searched..].iter().position(|&byte| byte == b'\n') {
+                return Ok(self.unread.split_to(searched + end + 1).freeze());
             }
+            searched = self.unread.len();
             if self.unread.len() > MAX_RECORD_TEXT_BYTES {
                 return Err(garbled("a line of the stream is longer than any record"));
             }
@@ -120,7 +130,8 @@ pub enum StreamEvent {
     Interrupted(ClientError),
 }
 
-/// A subscription that outlives its connections, with no gap and no repeat.
+/// A subscription that outlives its connections, with no gap. A record comes again only if the
+/// relay shows it anew, as after it was hidden.
 pub struct Follower {
     client: Client,
     topics: Vec<Topic>,
@@ -130,13 +141,14 @@ pub struct Follower {
     given: VecDeque<RecordId>,
     pause: Option<Duration>,
     failures: u32,
+    has_connected: bool,
 }
 
 impl Follower {
     /// Waits for what happens next. An error is one that no new connection would mend.
     pub async fn next(&mut self) -> Result<StreamEvent, ClientError> {
         match self.advance().await {
-            Err(error) if error.is_transient() => {
+            Err(error) if self.may_pass(&error) => {
                 self.stream = None;
                 // Short, since somebody is waiting for the relay to come back.
                 self.pause = Some(error.pause(RETRY, self.failures.min(5)));
@@ -147,22 +159,35 @@ impl Follower {
         }
     }
 
+    /// Some proxies answer 404 while the relay behind them restarts. At first, it is a wrong URL.
+    fn may_pass(&self, error: &ClientError) -> bool {
+        let is_missing = matches!(error, ClientError::Refused(Refused { status: 404, .. }));
+        error.is_transient() || (is_missing && self.has_connected)
+    }
+
     async fn advance(&mut self) -> Result<StreamEvent, ClientError> {
         if let Some(pause) = self.pause.take() {
             tokio::time::sleep(pause).await;
         }
         let Some(stream) = &mut self.stream else {
+            self.client.check_token().await?;
             let mut stream = self.client.subscribe(&self.topics, self.cursor.as_deref()).await?;
             // A stream opens with its cursor. Only with that in hand can it be resumed.
-            let RawEvent::Cursor(cursor) = stream.next().await? else {
-                return Err(garbled("the stream does not open with a cursor"));
+            let cursor = loop {
+                match stream.next().await? {
+                    RawEvent::Cursor(cursor) => break cursor,
+                    RawEvent::Protected(_) => {}
+                    _ => return Err(garbled("the stream does not open with a cursor")),
+                }
             };
+            self.has_connected = true;
             (self.cursor, self.stream, self.failures) = (Some(cursor), Some(stream), 0);
             return Ok(StreamEvent::Connected);
         };
         loop {
             match stream.next().await? {
                 RawEvent::Pruned => return Ok(StreamEvent::Pruned),
+                RawEvent::Protected(_) => {}
                 RawEvent::Cursor(cursor) => self.cursor = Some(cursor),
                 RawEvent::Record(text) => {
                     let record = VerifiedRecord::parse(&text)?;

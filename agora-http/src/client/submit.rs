@@ -1,17 +1,20 @@
 //! Submitting records.
 
-use agora_core::{RecordId, VerifiedRecord};
-use bytes::Bytes;
+use agora_core::{RecordId, Topic, VerifiedRecord};
 use reqwest::Method;
 use serde::Deserialize;
+use tokio::time::Instant;
 
+use super::batch_size::SLOW;
 use super::{ATTEMPTS, Client, ClientError, RETRY, Refused, garbled};
 
+/// How often in a row a rate limit is waited out: for up to a quarter of an hour.
+const MAX_WAITS: u32 = 30;
+
 /// A record that the relay has on disk.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Submitted {
     /// Its id.
-    #[serde(rename = "record/id")]
     pub id: RecordId,
     status: u16,
 }
@@ -23,11 +26,16 @@ impl Submitted {
     }
 }
 
+type Outcomes = Vec<Result<Submitted, Refused>>;
+
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum LineOutcome {
-    Refused(Refused),
-    Stored(Submitted),
+struct LineOutcome {
+    status: u16,
+    #[serde(rename = "record/id")]
+    id: Option<RecordId>,
+    error: Option<String>,
+    #[serde(default)]
+    message: String,
 }
 
 impl Client {
@@ -36,54 +44,107 @@ impl Client {
         Ok(self.submit_all(&[record.canonical()]).await?.remove(0)?)
     }
 
-    /// Submits records as one batch: each on one line, and within the limits of a batch together.
-    /// One outcome for each. Lines that meet a transient refusal are sent again a few times.
+    /// Submits any number of records, each on one line, and gives one outcome for each.
+    ///
+    /// They go in order, in batches that fit themselves to the relay's limits, to a proxy's and to
+    /// the link. Rate limits are waited out, and lines that find the relay busy are sent again a
+    /// few times. After an error some may be stored, and it is safe to submit all again.
     pub async fn submit_all(
         &self,
         lines: &[impl AsRef<[u8]>],
     ) -> Result<Vec<Result<Submitted, Refused>>, ClientError> {
-        let mut outcomes = self.submit_once(lines.iter().map(AsRef::as_ref).collect()).await?;
+        let lines: Vec<_> = lines.iter().map(AsRef::as_ref).collect();
+        let mut outcomes = self.submit_in_batches(&lines).await?;
         for failures in 0..ATTEMPTS - 1 {
-            let again = outcomes.iter().enumerate().filter_map(|(index, outcome)| {
-                outcome
-                    .as_ref()
-                    .err()
-                    .filter(|refused| refused.status == 503)
-                    .map(|r| (index, r.clone()))
-            });
-            let (indexes, refusals): (Vec<_>, Vec<_>) = again.unzip();
-            let Some(refused) = refusals.into_iter().next() else { break };
-            tokio::time::sleep(ClientError::from(refused).pause(RETRY, failures)).await;
-            let retried =
-                self.submit_once(indexes.iter().map(|&index| lines[index].as_ref()).collect());
-            for (index, outcome) in indexes.iter().zip(retried.await?) {
-                outcomes[*index] = outcome;
+            let is_busy =
+                |index: &usize| matches!(outcomes[*index], Err(Refused { status: 429 | 503, .. }));
+            let indexes: Vec<_> = (0..lines.len()).filter(is_busy).collect();
+            if indexes.is_empty() {
+                break;
+            }
+            tokio::time::sleep(RETRY.delay(failures)).await;
+            let again: Vec<_> = indexes.iter().map(|&index| lines[index]).collect();
+            for (index, outcome) in indexes.into_iter().zip(self.submit_in_batches(&again).await?) {
+                outcomes[index] = outcome;
             }
         }
         Ok(outcomes)
     }
 
-    async fn submit_once(
-        &self,
-        lines: Vec<&[u8]>,
-    ) -> Result<Vec<Result<Submitted, Refused>>, ClientError> {
-        let body = Bytes::from(lines.join(&b'\n'));
-        let answer =
-            self.call(|| self.request(Method::POST, &["records"]).body(body.clone())).await?;
-        let outcomes = serde_json::Deserializer::from_slice(&answer).into_iter().map(|outcome| {
-            Ok(match outcome.map_err(garbled)? {
-                LineOutcome::Stored(stored) => Ok(stored),
-                LineOutcome::Refused(refused) => Err(refused),
-            })
-        });
-        let outcomes = outcomes.collect::<Result<Vec<_>, ClientError>>()?;
-        if outcomes.len() != lines.len() {
-            return Err(garbled(format!(
-                "{} outcomes for {} records",
-                outcomes.len(),
-                lines.len()
-            )));
+    /// Has the relay show `topic` only to those with a token. This needs the operator token.
+    pub async fn protect(&self, topic: &Topic) -> Result<(), ClientError> {
+        let route = ["operator", "protect"];
+        self.call(|| self.request(Method::POST, &route).query(&[("topic", topic)])).await.map(drop)
+    }
+
+    async fn submit_in_batches(&self, lines: &[&[u8]]) -> Result<Outcomes, ClientError> {
+        let mut outcomes = Vec::with_capacity(lines.len());
+        while outcomes.len() < lines.len() {
+            outcomes.extend(self.submit_leading(&lines[outcomes.len()..]).await?);
         }
         Ok(outcomes)
     }
+
+    /// Submits one batch from the start of `lines`, and gives its outcomes.
+    async fn submit_leading(&self, lines: &[&[u8]]) -> Result<Outcomes, ClientError> {
+        let (mut failures, mut waits) = (0, 0);
+        loop {
+            let batch = self.batch_size.lock().cut(lines);
+            let (body, started) = (batch.join(&b'\n'), Instant::now());
+            let bytes = body.len() + 1;
+            let error =
+                match self.attempt(self.request(Method::POST, &["records"]).body(body)).await {
+                    Ok(answer) => {
+                        self.batch_size.lock().handle_answered(bytes, started.elapsed());
+                        return read_outcomes(&answer, batch.len());
+                    }
+                    Err(error) => error,
+                };
+            let (tries, most) = match &error {
+                ClientError::Refused(Refused { status: 413, .. }) if batch.len() > 1 => {
+                    self.batch_size.lock().handle_too_large(bytes);
+                    continue;
+                }
+                ClientError::Refused(Refused { status: 429, .. }) => (&mut waits, MAX_WAITS),
+                error if error.is_transient() => (&mut failures, ATTEMPTS - 1),
+                _ => return Err(error),
+            };
+            let pause = error.pause(RETRY, *tries);
+            if pause > SLOW || may_be_a_timeout(&error) {
+                self.batch_size.lock().handle_too_slow(bytes);
+            }
+            if *tries == most {
+                return Err(error);
+            }
+            *tries += 1;
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+/// A proxy that gives up on an upload may say so, blame the relay, or just close the connection.
+fn may_be_a_timeout(error: &ClientError) -> bool {
+    matches!(
+        error,
+        ClientError::Unreachable { .. }
+            | ClientError::Refused(Refused { status: 408 | 502 | 504, .. })
+    )
+}
+
+fn read_outcomes(answer: &[u8], count: usize) -> Result<Outcomes, ClientError> {
+    let lines = serde_json::Deserializer::from_slice(answer).into_iter().take(count + 1);
+    let outcomes = lines.map(|line| match line.map_err(garbled)? {
+        LineOutcome { status, error: Some(code), message, .. } => {
+            Ok(Err(Refused::new(status, &code, &message)))
+        }
+        LineOutcome { status: status @ (200 | 201), id: Some(id), .. } => {
+            Ok(Ok(Submitted { id, status }))
+        }
+        _ => Err(garbled("an outcome has neither an id nor an error")),
+    });
+    let outcomes = outcomes.collect::<Result<Outcomes, _>>()?;
+    if outcomes.len() != count {
+        return Err(garbled(format_args!("it has not one outcome for each of {count} records")));
+    }
+    Ok(outcomes)
 }

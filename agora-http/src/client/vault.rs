@@ -8,7 +8,7 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Client, ClientError};
+use super::{Client, ClientError, answer};
 use crate::{KEY_PROOF_HEADER, PASSPORT_HEADER};
 
 /// One subject's vault on a relay.
@@ -33,13 +33,15 @@ impl Client {
         since: Option<&str>,
     ) -> Result<(Vec<Entry>, Option<String>), ClientError> {
         #[derive(Deserialize)]
-        struct Page {
-            entries: Vec<Box<RawValue>>,
+        struct Page<'a> {
+            #[serde(borrow)]
+            entries: Vec<&'a RawValue>,
             next_cursor: Option<String>,
         }
         let path = ["vault-artifacts", artifact.as_str()];
         let request = || self.request(reqwest::Method::GET, &path).query(&[("since", since)]);
-        let Page { entries, next_cursor } = self.call_json(request).await?;
+        let text = self.call(request).await?;
+        let Page { entries, next_cursor } = answer::read_outline(&text)?;
         let entries = entries.iter().map(|text| read_entry(text.get().as_bytes(), artifact));
         Ok((entries.collect::<Result<_, _>>()?, next_cursor))
     }

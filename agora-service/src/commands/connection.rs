@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use agora_core::PublicKey;
 use agora_http::client::Client;
 use agora_http::tls;
 use anyhow::Context;
 use url::Url;
 
+use super::key::public_key;
 use crate::config::DEFAULT_DATA_DIR;
 use crate::{files, output, secrets};
 
@@ -16,7 +18,7 @@ const DEFAULT_RELAY: &str = "http://127.0.0.1:47991/";
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
     /// The relay
-    #[arg(long, env = "AGORA_RELAY", default_value = DEFAULT_RELAY, value_name = "URL")]
+    #[arg(long, env = "AGORA_RELAY", default_value = DEFAULT_RELAY, value_name = "URL", value_parser = relay_url)]
     relay: Url,
     /// A file with the client token or the operator token
     #[arg(long, env = "AGORA_TOKEN_FILE", value_name = "FILE")]
@@ -27,6 +29,38 @@ pub(crate) struct Connection {
     /// Accept any certificate. For diagnosis only
     #[arg(long)]
     tls_insecure_skip_verify: bool,
+}
+
+/// A connection for reading pages.
+#[derive(Debug, clap::Args)]
+pub(super) struct Source {
+    #[command(flatten)]
+    connection: Connection,
+    /// Take only pages that this key attested [default: the key in the relay's status]
+    #[arg(long, value_name = "KEY", value_parser = public_key, help_heading = "Connection")]
+    relay_key: Option<PublicKey>,
+}
+
+impl Source {
+    /// A client whose token, if it has one, the relay knows.
+    pub(super) async fn client(&self) -> anyhow::Result<Client> {
+        let mut client = self.connection.client()?;
+        if let Some(key) = self.relay_key {
+            client = client.with_relay_key(key);
+        }
+        client.check_token().await?;
+        Ok(client)
+    }
+}
+
+/// Only on this machine is plain HTTP safe to assume.
+fn relay_url(text: &str) -> anyhow::Result<Url> {
+    let is_here = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| text.starts_with(host));
+    anyhow::ensure!(
+        is_here || text.contains("://"),
+        "a relay's URL starts with http:// or https://"
+    );
+    Ok(if is_here { format!("http://{text}").parse() } else { text.parse() }?)
 }
 
 impl Connection {

@@ -1,133 +1,243 @@
 //! Cutting a file into its JSON documents, as it is read.
 //!
-//! The file may hold JSON Lines, indented documents one after another, or an array. A JSON parser
-//! would stop at the first bad document; this only counts brackets, so it finds the next one.
+//! The file may hold JSON Lines, indented documents one after another, or an array. `serde_json`
+//! finds where each ends. After a bad one, reading goes on from the line after its first, however
+//! far the parser got, so it cannot swallow its neighbours.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::collections::VecDeque;
+use std::io::{self, Read};
 
-use agora_core::MAX_RECORD_TEXT_BYTES;
+use agora_core::{Code, MAX_RECORD_TEXT_BYTES, Refusal, json};
+use anyhow::{bail, ensure};
+use bytes::{Buf, BytesMut};
+use serde::de::IgnoredAny;
 
-use crate::files;
+const READ_BYTES: usize = 64 << 10;
+/// A file that starts with so many bad lines is of some other kind.
+const MAX_LEADING_FAULTS: usize = 1000;
+/// How far the end of a bad document is looked for.
+const MAX_SKIPPED_BYTES: usize = 16 << 20;
+const NOT_UTF8: &str = "the text is not UTF-8";
+const NEEDED: &str = "it must be JSON in UTF-8: one document, JSON Lines or an array";
 
-/// One document, which may be malformed.
 #[derive(Debug)]
 pub(super) struct Document {
     /// The line on which it starts.
     pub(super) line: usize,
-    /// Cut off just past the size that a record's text may have.
-    pub(super) text: Vec<u8>,
+    /// Well-formed JSON, or why there is none.
+    pub(super) text: Result<Vec<u8>, Refusal>,
 }
 
+/// The documents of a file. An error is about the file as a whole, and is the last item.
 pub(super) struct Documents<R> {
+    cutter: Cutter<R>,
+    /// Until the file has shown that it is JSON, faults wait here.
+    held: VecDeque<Document>,
+    is_json: bool,
+    has_failed: bool,
+}
+
+impl<R: Read> Documents<R> {
+    pub(super) fn new(input: R) -> Self {
+        let cutter = Cutter {
+            input,
+            chunk: vec![0; READ_BYTES],
+            unread: BytesMut::new(),
+            line: 1,
+            column: 0,
+            in_array: false,
+            bad: None,
+        };
+        Self { cutter, held: VecDeque::new(), is_json: false, has_failed: false }
+    }
+
+    fn read(&mut self) -> anyhow::Result<Option<Document>> {
+        while !self.is_json {
+            let document = match (self.cutter.next(), self.held.front()) {
+                (Ok(Some(document)), _) if self.held.len() < MAX_LEADING_FAULTS => document,
+                (_, Some(Document { line, text: Err(first) })) => {
+                    bail!("{NEEDED}; line {line}: {first}")
+                }
+                (Err(error), _) => return Err(error),
+                _ => bail!("it is empty; {NEEDED}"),
+            };
+            self.is_json =
+                !matches!(&document.text, Err(fault) if fault.code() == Code::MalformedJson);
+            self.held.push_back(document);
+        }
+        self.held.pop_front().map_or_else(|| self.cutter.next(), |held| Ok(Some(held)))
+    }
+}
+
+impl<R: Read> Iterator for Documents<R> {
+    type Item = anyhow::Result<Document>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let item = if self.has_failed { None } else { self.read().transpose() };
+        self.has_failed |= matches!(item, Some(Err(_)));
+        item
+    }
+}
+
+struct Cutter<R> {
     input: R,
+    chunk: Vec<u8>,
+    unread: BytesMut,
     line: usize,
     column: usize,
     in_array: bool,
+    /// A document that was reported and is not skipped yet, since its end may never come.
+    bad: Option<Layout>,
 }
 
-impl Documents<BufReader<Box<dyn Read + Send>>> {
-    pub(super) fn open(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self::new(BufReader::new(files::open(path)?)))
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    OneLine,
+    /// Its opening brace stands alone.
+    Indented,
 }
 
-impl<R: BufRead> Documents<R> {
-    pub(super) fn new(input: R) -> Self {
-        Self { input, line: 1, column: 0, in_array: false }
+impl<R: Read> Cutter<R> {
+    fn next(&mut self) -> anyhow::Result<Option<Document>> {
+        if let Some(layout) = self.bad.take() {
+            self.skip(layout)?;
+        }
+        if !self.find_start()? {
+            return Ok(None);
+        }
+        let line = self.line;
+        let text = match self.find_end()? {
+            Ok(end) => {
+                let text = String::from_utf8(self.unread[..end].to_vec()).map(String::into_bytes);
+                self.advance(end);
+                text.map_err(|_| Code::MalformedJson.because(NOT_UTF8))
+            }
+            Err(fault) => Err(fault),
+        };
+        Ok(Some(Document { line, text }))
     }
 
     /// Skips what lies between documents. False at the end of the input.
-    fn find_start(&mut self) -> io::Result<bool> {
-        while let Some(byte) = self.peek()? {
+    fn find_start(&mut self) -> anyhow::Result<bool> {
+        while let Some(byte) = self.peek(0)? {
             match byte {
                 // The last three are a BOM's, which joined files have in the middle.
                 b' ' | b'\t' | b'\r' | b'\n' | 0x0c | b',' | 0xef | 0xbb | 0xbf => {}
-                b'[' if !self.in_array => self.in_array = true,
-                b']' if self.in_array => self.in_array = false,
+                b'[' => self.in_array = true,
+                b']' => self.in_array = false,
                 _ => return Ok(true),
             }
-            self.advance(byte);
+            self.advance(1);
         }
-        if std::mem::take(&mut self.in_array) {
-            return Err(io::Error::other("the file ends inside its array, so it may be cut short"));
-        }
+        ensure!(!self.in_array, "it ends inside its array, so it may be cut short");
         Ok(false)
     }
 
-    fn read_document(&mut self) -> io::Result<Document> {
+    /// The length of the document that starts here.
+    fn find_end(&mut self) -> io::Result<Result<usize, Refusal>> {
+        if !self.in_array && !self.unread.starts_with(b"{") {
+            return Ok(Err(self.fault(false)));
+        }
+        loop {
+            // The parser takes half a number for a syntax error, and not for an early end.
+            let whole = self.window().iter().rposition(|byte| !b"-+.eE".contains(byte));
+            let text = &self.unread[..whole.map_or(0, |last| last + 1)];
+            let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+            match values.next() {
+                Some(Ok(_)) => return Ok(Ok(values.byte_offset())),
+                Some(Err(error)) if !error.is_eof() => return Ok(Err(self.fault(false))),
+                _ => {}
+            }
+            let is_full = self.unread.len() >= MAX_RECORD_TEXT_BYTES;
+            if is_full || !self.fill()? {
+                return Ok(Err(self.fault(is_full)));
+            }
+        }
+    }
+
+    /// As much of what is unread as a document may take.
+    fn window(&self) -> &[u8] {
+        &self.unread[..self.unread.len().min(MAX_RECORD_TEXT_BYTES)]
+    }
+
+    /// Says what is wrong with the document that starts here, and marks it for skipping.
+    fn fault(&mut self, fills_window: bool) -> Refusal {
+        let window = self.window();
+        let first_line = window.split(|&byte| is_line_end(byte)).next().unwrap_or_default();
+        let (layout, text) = match first_line.trim_ascii() {
+            b"{" => (Layout::Indented, window),
+            _ => (Layout::OneLine, first_line),
+        };
+        let (code, mut cause) = if fills_window && text.len() == window.len() {
+            let limit = format!("it may take {MAX_RECORD_TEXT_BYTES} bytes at most");
+            (Code::PayloadTooLarge, format!("the text is too large: {limit}"))
+        } else {
+            (Code::MalformedJson, explain(text))
+        };
+        if self.in_array && layout == Layout::OneLine {
+            cause.push_str("; the rest of the line is left out");
+        }
+        // The array's end may be among what is skipped.
+        (self.bad, self.in_array) = (Some(layout), false);
+        code.because(cause)
+    }
+
+    /// Skips the rest of a bad document's line and, if it is indented, the lines inside it.
+    fn skip(&mut self, layout: Layout) -> anyhow::Result<()> {
         let (line, column) = (self.line, self.column);
-        let (mut text, mut scanner) = (Vec::new(), Scanner::default());
-        // Whether the text is laid out on many lines, and whether this line has begun.
-        let (mut is_indented, mut at_line_start) = (false, false);
-        while let Some(byte) = self.peek()? {
-            let ends_before = match byte {
-                b'\n' => scanner.in_string || scanner.depth == 0,
-                b',' | b']' => self.in_array && !scanner.in_string && scanner.depth == 0,
-                // The line before was cut short, and here is the next record.
-                b'{' => at_line_start && !is_indented && self.column <= column,
-                _ => false,
+        let mut at_line_start = false;
+        for _ in 0..MAX_SKIPPED_BYTES {
+            let Some(byte) = self.peek(0)? else { return Ok(()) };
+            let is_over = match layout {
+                Layout::OneLine => is_line_end(byte),
+                // An object inside it is indented further, and opens as it does.
+                Layout::Indented if at_line_start && byte == b'{' => {
+                    self.column <= column || self.peek(1)? == Some(b'"')
+                }
+                Layout::Indented => false,
             };
-            if ends_before {
-                break;
+            if is_over {
+                return Ok(());
             }
-            is_indented |= byte == b'\n' && self.line == line && text.trim_ascii() == b"{";
-            at_line_start = byte == b'\n' || (at_line_start && byte.is_ascii_whitespace());
-            self.advance(byte);
-            if text.len() <= MAX_RECORD_TEXT_BYTES {
-                text.push(byte);
-            }
-            if scanner.closes_with(byte) {
-                break;
-            }
+            at_line_start = is_line_end(byte) || (at_line_start && !byte.is_ascii_graphic());
+            self.advance(1);
         }
-        Ok(Document { line, text })
+        bail!("what starts on line {line} has no end within 16 MiB, so the rest is not read")
     }
 
-    fn peek(&mut self) -> io::Result<Option<u8>> {
-        Ok(self.input.fill_buf()?.first().copied())
+    fn peek(&mut self, ahead: usize) -> io::Result<Option<u8>> {
+        while self.unread.len() <= ahead && self.fill()? {}
+        Ok(self.unread.get(ahead).copied())
     }
 
-    fn advance(&mut self, byte: u8) {
-        self.input.consume(1);
-        (self.line, self.column) =
-            if byte == b'\n' { (self.line + 1, 0) } else { (self.line, self.column + 1) };
+    /// Reads what the input has now. False at its end.
+    fn fill(&mut self) -> io::Result<bool> {
+        let count = self.input.read(&mut self.chunk)?;
+        self.unread.extend_from_slice(&self.chunk[..count]);
+        Ok(count > 0)
     }
-}
 
-impl<R: BufRead> Iterator for Documents<R> {
-    type Item = io::Result<Document>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.find_start()
-            .and_then(|found| found.then(|| self.read_document()).transpose())
-            .transpose()
-    }
-}
-
-#[derive(Default)]
-struct Scanner {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Scanner {
-    /// Takes a byte. True if it closes the outermost bracket.
-    fn closes_with(&mut self, byte: u8) -> bool {
-        match byte {
-            _ if self.escaped => self.escaped = false,
-            b'"' => self.in_string = !self.in_string,
-            b'\\' => self.escaped = self.in_string,
-            _ if self.in_string => {}
-            b'{' | b'[' => self.depth += 1,
-            b'}' | b']' if self.depth > 0 => {
-                self.depth -= 1;
-                return self.depth == 0;
-            }
-            _ => {}
+    fn advance(&mut self, count: usize) {
+        for &byte in &self.unread[..count] {
+            (self.line, self.column) =
+                if byte == b'\n' { (self.line + 1, 0) } else { (self.line, self.column + 1) };
         }
-        false
+        self.unread.advance(count);
+    }
+}
+
+fn is_line_end(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// In the strict reader's words, which a relay would use too. `text` may end inside a character.
+fn explain(text: &[u8]) -> String {
+    if str::from_utf8(text).is_err_and(|error| error.error_len().is_some()) {
+        return NOT_UTF8.to_owned();
+    }
+    match json::parse(String::from_utf8_lossy(text).as_bytes()) {
+        Ok(_) => "this is no JSON object".to_owned(),
+        Err(refusal) => refusal.message().to_owned(),
     }
 }
 
@@ -135,46 +245,105 @@ impl Scanner {
 mod tests {
     use super::*;
 
-    fn cut(text: &str) -> Vec<(usize, String)> {
-        let documents = Documents::new(text.as_bytes()).map(Result::unwrap);
-        documents
-            .map(|one| (one.line, String::from_utf8(one.text).unwrap().trim().to_owned()))
-            .collect()
+    const WHOLE: &str = r#"{"a":[{"b":"}\"]ż"},-1.5e+3],"e":{"f":null}}"#;
+
+    /// Gives one byte at a time, as a pipe may.
+    struct Trickle<'a>(&'a [u8]);
+
+    impl Read for Trickle<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            Read::take(&mut self.0, 1).read(buffer)
+        }
+    }
+
+    /// Each document as `line: text`, with `bad` for a fault, and then any error.
+    fn describe(input: impl Read) -> Vec<String> {
+        let describe = |item: anyhow::Result<Document>| match item {
+            Ok(Document { line, text: Ok(text) }) => {
+                format!("{line}: {}", String::from_utf8(text).unwrap())
+            }
+            Ok(Document { line, .. }) => format!("{line}: bad"),
+            Err(error) => error.to_string(),
+        };
+        Documents::new(input).map(describe).collect()
+    }
+
+    fn cut(text: impl AsRef<[u8]>) -> Vec<String> {
+        let found = describe(text.as_ref());
+        assert_eq!(found, describe(Trickle(text.as_ref())));
+        found
+    }
+
+    fn whole(line: usize) -> String {
+        format!("{line}: {WHOLE}")
     }
 
     #[test]
     fn each_layout_gives_its_documents() {
-        let (first, second) = (r#"{"a":"}\"]"}"#, r#"{"b":[{}]}"#);
         for (text, lines) in [
-            (format!("{first}\n{second}"), [1, 2]),
-            (format!("\u{feff}\r\n  {first}\r\n\r\n\u{feff}{second}\r\n"), [2, 4]),
-            (format!("[{first},{second}]"), [1, 1]),
-            (format!("[\n  {first},\n  {second}\n]\n"), [2, 3]),
+            (format!("{WHOLE}\n{WHOLE}"), [1, 2]),
+            (format!("\u{feff}\r\n  {WHOLE}\r\n\r\n\u{feff}{WHOLE}\r\n"), [2, 4]),
+            (format!("[{WHOLE},{WHOLE}]"), [1, 1]),
+            (format!("[\n  {WHOLE},\n  {WHOLE}\n]\n"), [2, 3]),
         ] {
-            assert_eq!(cut(&text), [(lines[0], first.to_owned()), (lines[1], second.to_owned())]);
+            assert_eq!(cut(&text), lines.map(whole));
         }
         let unindented = "{\n\"a\": [\n{\n}\n]\n}";
-        assert_eq!(cut(unindented), [(1, unindented.to_owned())]);
+        assert_eq!(cut(unindented), [format!("1: {unindented}")]);
     }
 
     #[test]
-    fn a_line_cut_anywhere_spares_the_next() {
-        let whole = r#"{"a":[{"b":"c\"d"},1],"e":{"f":null}}"#;
-        for end in 2..whole.len() {
-            let text = format!("{}\n{whole}\n", &whole[..end]);
-            assert_eq!(cut(&text), [(1, whole[..end].to_owned()), (2, whole.to_owned())]);
+    fn a_line_cut_anywhere_costs_only_itself() {
+        for end in 1..WHOLE.len() {
+            for (rest, lines) in [("\n#\n#\n", [2, 3]), ("\r\n\r\n  #,\r\n  #", [3, 4])] {
+                let text = [&WHOLE.as_bytes()[..end], rest.replace('#', WHOLE).as_bytes()].concat();
+                assert_eq!(cut(text), ["1: bad".to_owned(), whole(lines[0]), whole(lines[1])]);
+            }
         }
     }
 
     #[test]
-    fn stray_text_is_a_document_of_its_own() {
-        assert_eq!(cut("oops, twice\n{}"), [(1, "oops, twice".to_owned()), (2, "{}".to_owned())]);
-        assert_eq!(cut("[null,{}]"), [(1, "null".to_owned()), (1, "{}".to_owned())]);
+    fn an_indented_document_that_lost_a_line_costs_only_itself() {
+        let indented = "{\n  \"a\": [\n    {\n      \"b\": 1\n    }\n  ]\n}";
+        for lost in [1, 2, 4, 5, 6] {
+            let mut lines: Vec<_> = indented.lines().collect();
+            lines.remove(lost);
+            let found = cut(format!("{}\n{indented}\n{indented}", lines.join("\n")));
+            assert_eq!(
+                found,
+                ["1: bad".into(), format!("7: {indented}"), format!("14: {indented}")]
+            );
+        }
+    }
+
+    #[test]
+    fn stray_and_outsize_lines_are_each_reported() {
+        assert_eq!(cut("oops, twice\n12\n{}"), ["1: bad", "2: bad", "3: {}"]);
+        assert_eq!(cut("[null,{}]"), ["1: null", "1: {}"]);
+        assert_eq!(cut(b"{}\n{\"\xe9\":1}\n{}"), ["1: {}", "2: bad", "3: {}"]);
+        let outsize = format!("{{\"a\":\"{}\"}}\n{{}}", "x".repeat(MAX_RECORD_TEXT_BYTES));
+        assert_eq!(describe(outsize.as_bytes()), ["1: bad", "2: {}"]);
+    }
+
+    #[test]
+    fn a_file_of_another_kind_gets_one_message() {
+        let utf16: Vec<_> = "\u{feff}{}\n{}\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for (found, told) in [
+            (describe(&utf16[..]), "not UTF-8"),
+            (describe("topic,text\n".repeat(2000).as_bytes()), "line 1: bad JSON"),
+            (describe(io::repeat(0)), "line 1: bad JSON"),
+            (cut(""), "empty"),
+            (cut("\u{feff}[]\r\n"), "empty"),
+        ] {
+            assert!(
+                matches!(&found[..], [one] if one.contains(NEEDED) && one.contains(told)),
+                "{found:?}"
+            );
+        }
     }
 
     #[test]
     fn an_array_that_never_closes_is_reported() {
-        let results: Vec<_> = Documents::new(&b"[{},"[..]).map(|result| result.is_ok()).collect();
-        assert_eq!(results, [true, false]);
+        assert_eq!(cut("[{},"), ["1: {}", "it ends inside its array, so it may be cut short"]);
     }
 }

@@ -20,9 +20,10 @@ pub(crate) struct Topics {
 impl Topics {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.connection.client()?;
-        let mut list = client.topics(None).await?;
-        loop {
-            for summary in &list.topics {
+        client.check_token().await?;
+        let mut pages = client.all_topics();
+        while let Some(topics) = pages.next().await? {
+            for summary in &topics {
                 if self.format.json {
                     output::json(summary)?;
                 } else {
@@ -30,9 +31,8 @@ impl Topics {
                     output::line(format_args!("{:>10}  {topic}", summary.count))?;
                 }
             }
-            let Some(cursor) = list.next_cursor else { return Ok(()) };
-            list = client.topics(Some(&cursor)).await?;
         }
+        Ok(())
     }
 }
 

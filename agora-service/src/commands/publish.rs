@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use agora_core::{Clock, Draft, RecordId, Relation, SystemClock, Topic, b64, json, random_bytes};
+use agora_core::{
+    Clock, Draft, MAX_RECORD_TEXT_BYTES, RecordId, Relation, SystemClock, Topic, b64, json,
+    random_bytes,
+};
 use agora_http::client::Client;
 use anyhow::Context;
 use clap::ArgGroup;
@@ -58,7 +61,10 @@ pub(crate) struct Publish {
 impl Publish {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let from_file = self.content_file.as_deref().map(files::read_text).transpose()?;
-        let content = self.content.or(from_file).map(|text| json::parse(text.as_bytes()));
+        let content = self
+            .content
+            .or(from_file)
+            .map(|text| json::parse_within(text.as_bytes(), MAX_RECORD_TEXT_BYTES));
         let subjects = self.about.chunks(2).map(subject).collect::<anyhow::Result<Vec<_>>>()?;
         let members = [
             ("content", content.transpose().context("cannot use the content")?),

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use agora_core::{Author, Filter, Query, RecordId, Scope, Subject, Topic};
+use agora_http::client::Paging;
 use anyhow::{Context, bail};
 
-use super::connection::Connection;
+use super::connection::{Connection, Source};
 use super::display::Format;
 use crate::{files, output};
 
@@ -44,12 +45,11 @@ pub(crate) struct QueryCommand {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    connection: Connection,
+    source: Source,
 }
 
 impl QueryCommand {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let client = self.connection.client()?;
         let own_key = self.mine.as_deref().map(files::read_key).transpose()?;
         let mut filter = Filter {
             kind: self.kind,
@@ -66,17 +66,16 @@ impl QueryCommand {
             include_flagged: self.include_flagged,
             ..Query::new(scope.context("give a topic, --about, --author or --mine")?)
         };
-        let proof = match own_key {
-            Some(key) => Some((key, client.relay_key().await?)),
-            None => None,
-        };
+        let client = self.source.client().await?;
+        let mut paging = Paging::after(query.since.clone());
         let mut wanted = self.limit.unwrap_or(usize::MAX);
-        while wanted > 0 {
+        while wanted > 0 && paging.has_more() {
             query.limit = wanted.min(Query::MAX_LIMIT);
-            let page = match &proof {
-                Some((key, relay)) => client.own_page(&query, key, *relay).await?,
+            let page = match &own_key {
+                Some(key) => client.own_page(&query, key).await?,
                 None => client.page(&query).await?,
             };
+            paging.advance(page.records.len(), page.next_cursor)?;
             for record in &page.records {
                 self.format
                     .record(record, page.flags.get(&record.id()).map_or(&[], Vec::as_slice))?;
@@ -84,7 +83,7 @@ impl QueryCommand {
             if page.cursor_pruned && wanted == self.limit.unwrap_or(usize::MAX) {
                 output::notice("note: retention removed some records after that cursor");
             }
-            wanted = page.next_cursor.map_or(0, |_| wanted.saturating_sub(page.records.len()));
+            wanted -= page.records.len();
             (query.since, query.back) = (Some(page.resume_cursor), None);
         }
         if let Some(cursor) = query.since.filter(|_| self.print_cursor) {

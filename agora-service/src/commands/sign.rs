@@ -128,10 +128,10 @@ fn each_document(
     work: impl Fn(&[u8]) -> Result<String, Refusal>,
 ) -> anyhow::Result<()> {
     let (mut total, mut refused) = (0, 0);
-    for document in Documents::open(path)? {
-        let document = document.with_context(|| format!("cannot read {}", path.display()))?;
+    for document in Documents::new(files::open(path)?) {
+        let document = document.with_context(|| files::cannot_read(path))?;
         total += 1;
-        match work(&document.text) {
+        match document.text.and_then(|text| work(&text)) {
             Ok(line) => output::json_line(&line)?,
             Err(refusal) => {
                 refused += 1;
@@ -139,7 +139,6 @@ fn each_document(
             }
         }
     }
-    ensure!(total > 0, "the input holds no JSON");
     ensure!(refused == 0, "{refused} of {total} refused");
     Ok(())
 }

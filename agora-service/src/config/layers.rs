@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use figment::Figment;
 use figment::providers::{Env, Serialized};
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
 use super::{Backend, Settings};
@@ -31,22 +31,43 @@ pub(crate) struct Sources {
     #[serde(skip_serializing_if = "Option::is_none")]
     data_dir: Option<PathBuf>,
     /// The address to serve on [default: 127.0.0.1:47991]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     #[serde(skip_serializing_if = "Option::is_none")]
     listen: Option<SocketAddr>,
 }
 
 impl Sources {
     pub(crate) fn load(&self) -> anyhow::Result<Settings> {
+        Self::refuse_empty_variables()?;
         let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
-        let merged: Value = Figment::from(Serialized::defaults(file))
+        let mut merged: Value = Figment::from(Serialized::defaults(file))
             .merge(variables()?)
             .merge(Serialized::defaults(self))
             .extract()?;
+        if let Some(text) = merged["listen"].as_str() {
+            let source = self.source_of("listen");
+            merged["listen"] =
+                json!(address(text).with_context(|| format!("{source}: listen = {text:?}"))?);
+        }
         let settings: Settings = serde_path_to_error::deserialize(&merged)
             .map_err(|error| self.explain(&merged, &error))?;
         settings.check()?;
         Ok(settings)
+    }
+
+    /// Compose and shells write an empty variable for one that they lack. Taking the default in
+    /// its place could start an empty relay elsewhere.
+    pub(crate) fn refuse_empty_variables() -> anyhow::Result<()> {
+        let defaults = serde_json::to_value(Settings::default())?;
+        for (key, text) in prefixed_variables() {
+            let is_ours = is_setting(&defaults, &key) || NOT_SETTINGS.contains(&key.as_str());
+            ensure!(
+                !is_ours || !text.trim().is_empty(),
+                "{} is empty: give it a value, or unset it",
+                variable_for(&key)
+            );
+        }
+        Ok(())
     }
 
     /// Names the key, the value and where it was set. Serde's own words give the fix.
@@ -65,14 +86,24 @@ impl Sources {
         let hidden =
             problem.starts_with("unknown field") || value.is_object() || key.ends_with("_url");
         let value = if hidden { String::new() } else { format!(" = {:.100}", value.to_string()) };
-        let name = key.split('[').next().unwrap_or_default();
-        let variable = format!("AGORA_{}", name.to_uppercase().replace('.', "__"));
-        let source = match &self.config {
-            Some(file) if std::env::var_os(&variable).is_none() => file.display().to_string(),
-            _ => variable,
-        };
+        let source = self.source_of(key.split('[').next().unwrap_or_default());
         anyhow!("{source}: {key}{value}: {}", problem.replace("unknown field", "unknown key"))
     }
+
+    fn source_of(&self, key: &str) -> String {
+        let variable = variable_for(key);
+        match &self.config {
+            Some(file) if std::env::var_os(&variable).is_none() => file.display().to_string(),
+            _ => variable,
+        }
+    }
+}
+
+/// No other name is looked up, since what a relay listens on decides who may reach it.
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    let numeric = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
+    let address = numeric.as_deref().unwrap_or(text).parse().ok();
+    address.context("give localhost or an IP address, and a port, such as 127.0.0.1:47991")
 }
 
 fn read_file(path: &Path) -> anyhow::Result<toml::Table> {
@@ -87,35 +118,77 @@ fn read_file(path: &Path) -> anyhow::Result<toml::Table> {
             error.message().replace('\n', ": ")
         )
     })?;
-    anchor_paths(&mut table, path.parent().context("the configuration is not a file")?);
+    anchor_paths(&mut table, path.parent().context("the configuration is not a file")?)
+        .with_context(|| path.display().to_string())?;
     Ok(table)
 }
 
-fn anchor_paths(table: &mut toml::Table, folder: &Path) {
+fn anchor_paths(table: &mut toml::Table, folder: &Path) -> anyhow::Result<()> {
     for (key, value) in table {
         match value {
             toml::Value::String(path) if key.ends_with("_file") || key.ends_with("_dir") => {
+                ensure!(!path.trim().is_empty(), "{key} is empty: give a path, or leave it out");
                 *path = folder.join(&*path).display().to_string();
             }
-            toml::Value::Table(inner) => anchor_paths(inner, folder),
+            toml::Value::Table(inner) => anchor_paths(inner, folder)?,
             _ => {}
         }
     }
+    Ok(())
 }
 
 /// `AGORA_LIMITS__MAX_STREAMS` sets `limits.max_streams`. An unknown variable only gets a warning,
 /// since others use the prefix too: Kubernetes sets `AGORA_PORT` for a service of that name.
-fn variables() -> anyhow::Result<Env> {
-    let known = serde_json::to_value(Settings::default())?;
-    let is_known = move |key: &str| {
-        known.get(key.split('.').next().unwrap_or_default().to_lowercase()).is_some()
-    };
-    let all = Env::prefixed("AGORA_").split("__");
-    for (key, _) in all.iter() {
-        if !is_known(key.as_str()) && !NOT_SETTINGS.contains(&key.as_str()) {
-            let variable = format!("AGORA_{}", key.as_str().to_uppercase().replace('.', "__"));
+fn variables() -> anyhow::Result<Figment> {
+    let defaults = serde_json::to_value(Settings::default())?;
+    let mut layer = Figment::new();
+    for (key, text) in prefixed_variables() {
+        if is_setting(&defaults, &key) {
+            layer = layer.merge(Serialized::default(&key, reading(&defaults, &key, &text)?));
+        } else if !NOT_SETTINGS.contains(&key.as_str()) {
+            let variable = variable_for(&key);
             tracing::warn!(variable, "this variable is no setting, and is ignored");
         }
     }
-    Ok(all.filter(move |key| is_known(key.as_str())))
+    Ok(layer)
+}
+
+/// A variable has no type of its own, so the setting's decides what `2024` or `news` is.
+fn reading(defaults: &Value, key: &str, text: &str) -> anyhow::Result<Value> {
+    let Ok(literal) = text.parse::<figment::value::Value>();
+    let literal = serde_json::to_value(literal)?;
+    let fits = |value: &Value| {
+        let alone = key.rsplit('.').fold(value.clone(), |inner, name| json!({ name: inner }));
+        Settings::deserialize(&alone).is_ok()
+    };
+    let plain = if literal.is_string() { literal.clone() } else { json!(text.trim()) };
+    let is_list = key.split('.').fold(defaults, |table, name| &table[name]).is_array();
+    if fits(&literal) || text.trim_start().starts_with(['[', '{']) && !fits(&plain) {
+        Ok(literal)
+    } else if fits(&plain) {
+        Ok(plain)
+    } else if is_list || fits(&json!([plain])) {
+        ensure!(
+            !text.contains(',') || text.starts_with('"'),
+            "{} has a comma: write a list as [\"a\", \"b\"]",
+            variable_for(key)
+        );
+        Ok(json!([plain]))
+    } else {
+        Ok(literal)
+    }
+}
+
+/// Each `AGORA_*` variable's key, such as `limits.max_streams`, and its text.
+fn prefixed_variables() -> Vec<(String, String)> {
+    let all = Env::prefixed("AGORA_").split("__");
+    all.iter().map(|(key, text)| (key.as_str().to_lowercase(), text)).collect()
+}
+
+fn is_setting(defaults: &Value, key: &str) -> bool {
+    defaults.get(key.split('.').next().unwrap_or_default()).is_some()
+}
+
+fn variable_for(key: &str) -> String {
+    format!("AGORA_{}", key.to_uppercase().replace('.', "__"))
 }

@@ -1,7 +1,9 @@
 //! The client commands.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
 use agora_core::{Clock, SystemClock};
 use serde_json::{Value, json};
@@ -43,6 +45,79 @@ fn a_key_is_private_and_never_overwritten() {
     let pem = fs::read_to_string(desk.path("a.pem")).unwrap();
     desk.write("b.pem", format!("\u{feff}\r\n  {}", pem.replace('\n', "\r\n  ")));
     assert_eq!(desk.text("key show b.pem"), participant);
+}
+
+#[test]
+fn a_key_from_another_tool_is_read_or_explained() {
+    let desk = Desk::new();
+    let participant = desk.text("key new --out a.pem");
+    let pem = fs::read_to_string(desk.path("a.pem")).unwrap();
+    let labelled = |label| pem.replace("PRIVATE KEY", label);
+    desk.write("b.pem", format!("my key\n{pem}ED25519 Private-Key:\n{}", labelled("PUBLIC KEY")));
+    assert_eq!(desk.text("key show b.pem"), participant);
+    for (text, told) in [
+        (labelled("OPENSSH PRIVATE KEY"), "ssh-keygen"),
+        (labelled("ENCRYPTED PRIVATE KEY"), "it is encrypted"),
+        (labelled("PUBLIC KEY"), "a public key"),
+        (pem.repeat(2), "more than one key"),
+        (pem[..50].to_owned(), "cut short"),
+    ] {
+        desk.write("b.pem", text);
+        desk.fail("key show b.pem", told);
+    }
+}
+
+#[test]
+fn an_id_is_read_whole() {
+    let desk = Desk::new();
+    let id = desk.text("key new --out a.pem");
+    let delegate = "key delegate --key a.pem --all-topics --proxy";
+    let (did, key) = (id.replace("participant:", ""), id.replace("participant:did:key:", ""));
+    for name in [&id, &did, &key] {
+        assert_eq!(desk.succeed(&format!("{delegate} {name}"))["proxy_key"], did);
+    }
+    for name in [format!("{id},{id}"), format!("{key},{did}"), format!("did:web:{key}")] {
+        desk.fail(&format!("{delegate} {name}"), "is not an Ed25519");
+    }
+}
+
+#[test]
+fn endless_and_outsize_files_are_refused() {
+    let desk = Desk::new();
+    desk.text("key new --out a.pem");
+    desk.write("content.json", "[".repeat(1 << 20));
+    desk.fail(
+        "publish t --key a.pem --kind k --schema k.v1 --content-file content.json",
+        "too large",
+    );
+    desk.fail("topics --tls-ca-file /dev/zero", "larger than 4 MiB");
+    desk.fail("import -", "it is empty");
+}
+
+#[test]
+fn a_certificate_as_openssl_signs_it_is_trusted_once_it_is_listed() {
+    let desk = Desk::new();
+    let serve = |name: &str, last_year| {
+        let mut terms = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
+        terms.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        terms.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = rcgen::KeyPair::generate().unwrap();
+        desk.write("key.pem", key.serialize_pem());
+        desk.write("own.pem", terms.self_signed(&key).unwrap().pem());
+        desk.write("agora.toml", "tls_certificate_file = 'own.pem'\ntls_key_file = 'key.pem'");
+        desk.serve(0, &format!("{LOCAL} --config agora.toml")).0
+    };
+    let relay = serve("127.0.0.1", 4000);
+    desk.text("topics --tls-ca-file own.pem");
+    desk.fail("topics", "self-signed");
+    relay.stop();
+    for (name, last_year, told) in
+        [("a.example", 4000, "not valid for"), ("127.0.0.1", 2000, "expired")]
+    {
+        let relay = serve(name, last_year);
+        desk.fail("topics --tls-ca-file own.pem", told);
+        relay.stop();
+    }
 }
 
 #[test]
@@ -147,6 +222,73 @@ fn import_names_bad_lines_and_export_gives_the_rest_back() {
         desk.succeed("import all.json --json"),
         json!({ "new": 1, "duplicate": 2, "refused": 0 })
     );
+}
+
+#[test]
+fn records_from_a_pipe_arrive_while_it_is_open() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    desk.write("draft.json", draft("early").to_string());
+    let cursor = desk.text("query café --print-cursor 2>&1");
+    let tail = Process::start(desk.agora(&format!("tail café --json --since {cursor}")));
+    let mut command = desk.agora("import -");
+    command.stdin(Stdio::piped());
+    let mut import = Process::start(command);
+    let record = desk.text("sign --key a.pem draft.json");
+    writeln!(import.child.stdin.as_ref().unwrap(), "{record}").unwrap();
+    assert_eq!(bodies(&tail.stdout.next()), ["early"]);
+    assert!(import.child.wait().unwrap().success());
+}
+
+#[test]
+fn an_export_leaves_out_what_is_hidden_or_revoked_and_keeps_what_is_early() {
+    let desk = Desk::new();
+    let [_, spammer] = ["a", "b"].map(|name| desk.text(&format!("key new --out {name}.pem")));
+    desk.write("agora.toml", format!("revoked = ['{spammer}']"));
+    let (_relay, _) = desk.serve(0, &format!("{LOCAL} --config agora.toml"));
+    let mut early = draft("early");
+    early["authored/at"] = json!("2999-01-01T00:00:00Z");
+    desk.write("draft.json", early.to_string());
+    desk.write("early.json", desk.text("sign --key a.pem draft.json"));
+    desk.text("import early.json");
+    let hidden = desk.text("publish café --key a.pem --text hidden");
+    desk.text(&format!("admin hide {hidden} --token-file agora-data/operator.token"));
+    desk.text("publish café --key b.pem --text revoked");
+    desk.text("publish café --key a.pem --text shown");
+
+    assert_eq!(bodies(&desk.text("export 2>notes")), ["early", "shown"]);
+    assert!(fs::read_to_string(desk.path("notes")).unwrap().contains("left out: 2"));
+    assert_eq!(bodies(&desk.text("export --include-flagged")).len(), 4);
+}
+
+#[test]
+fn a_record_of_a_protected_topic_is_not_imported_without_the_operator_token() {
+    let desk = Desk::new();
+    let (_relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    desk.write("drafts.json", json!(["secret", "public"].map(draft)).to_string());
+    let signed = desk.text("sign --key a.pem drafts.json");
+    desk.write("in.jsonl", signed.replacen(r#""alg""#, r#""relay/protected":true,"alg""#, 1));
+    desk.text("verify in.jsonl");
+    desk.fail("import in.jsonl", "line 1: \"café\" is a protected topic");
+    assert_eq!(bodies(&desk.text("export")), ["public"]);
+}
+
+#[test]
+fn reading_fails_on_an_unknown_token_or_another_relay_key() {
+    let desk = Desk::new();
+    let (_relay, url) = desk.serve(0, LOCAL);
+    desk.write("old.token", "replaced-since");
+    for command in ["export", "query t", "topics", "tail t"] {
+        desk.fail(&format!("{command} --token-file old.token"), "does not know this token");
+    }
+    let (own, other) =
+        (desk.text("key show agora-data/relay.key"), desk.text("key new --out a.pem"));
+    for command in ["export t", "query t"] {
+        desk.text(&format!("{command} --relay-key {own} --relay {}", url.authority()));
+        desk.fail(&format!("{command} --relay-key {other}"), "is attested by");
+    }
 }
 
 #[test]

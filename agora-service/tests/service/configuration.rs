@@ -29,6 +29,8 @@ fn an_error_names_the_key_the_value_and_the_fix() {
         ("[[retention.rules]]\npin_by_kind = ['Note']", "lower-case"),
         ("[retention]\nsweep_interval = '0s'", "from 100ms to 7d"),
         ("upstream_url = 'http://a.example'", r#"role = "cache""#),
+        ("data_dir = ''", "agora.toml: data_dir is empty"),
+        ("listen = 'relay.example:80'", "give localhost or an IP address"),
         ("tls_key_file = 'key.pem'", "go together"),
         ("\n\nrole = cache", "line 3, is not TOML"),
     ] {
@@ -68,6 +70,42 @@ fn flags_beat_variables_which_beat_the_file() {
     let found = json!(found.map(|path| settings.pointer(path)));
     assert_eq!(found, json!(["local-sqlite", "cache", "file", "etc/data", 2, false]));
     assert!(String::from_utf8_lossy(&output.stderr).contains("AGORA_PORT"));
+}
+
+#[test]
+fn a_variable_is_read_as_its_settings_type() {
+    let desk = Desk::new();
+    let check = |name, text| {
+        desk.agora("config check --backend local-sqlite --json").env(name, text).output().unwrap()
+    };
+    for (name, text, value) in [
+        ("AGORA_LISTEN", "localhost:80", json!("127.0.0.1:80")),
+        ("AGORA_RELAY_ID", "007", json!("007")),
+        ("AGORA_RELAY_ID", "1.10", json!("1.10")),
+        ("AGORA_RELAY_ID", "\"2024\"", json!("2024")),
+        ("AGORA_DATA_DIR", "2024", json!("2024")),
+        ("AGORA_CANONICAL_TOPICS", "2024", json!(["2024"])),
+        ("AGORA_CANONICAL_TOPICS", "[a, b]", json!(["a", "b"])),
+        ("AGORA_TRUSTED_PROXIES", "10.0.0.0/8", json!(["10.0.0.0/8"])),
+    ] {
+        let output = check(name, text);
+        let settings: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        assert_eq!(settings[name["AGORA_".len()..].to_lowercase()], value, "{output:?}");
+    }
+    for (name, text, told) in [
+        ("AGORA_DATA_DIR", "", "AGORA_DATA_DIR is empty"),
+        ("AGORA_LIMITS__MAX_STREAMS", " ", "AGORA_LIMITS__MAX_STREAMS is empty"),
+        ("AGORA_CANONICAL_TOPICS", "a,b", "write a list as"),
+        ("AGORA_TRUSTED_PROXIES", "proxy", "such as 10.0.0.0/8"),
+        ("AGORA_LOG", "inof", "\"inof\" is no level"),
+        ("AGORA_LOG", "", "AGORA_LOG"),
+    ] {
+        let output = check(name, text);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && stderr.contains(told), "{name}={text}: {stderr}");
+    }
+    let listen = "config check --backend local-sqlite --json --listen localhost:81";
+    assert_eq!(desk.succeed(listen)["listen"], "127.0.0.1:81");
 }
 
 #[test]
