@@ -153,8 +153,8 @@ impl Contract {
     fn explain(&self, compiled: &Schemas, content: &Value) -> String {
         // Here each error holds its whole path, so deep content gets fewer steps for its memory.
         let steps = MAX_STEPS * 4 / (4 + depth(content));
-        match budget::within(steps, || compiled.validate(content, self.schema)) {
-            Ok(Err(error)) => first_cause(&error),
+        match budget::within(steps, || compiled.validate(content, self.schema).err()) {
+            Ok(Some(error)) => first_cause(&error),
             _ => "the content does not satisfy the schema".to_owned(),
         }
     }

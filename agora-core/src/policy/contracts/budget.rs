@@ -150,7 +150,7 @@ fn install_one(keywords: &mut Map<String, Value>) {
     let mut moved = Vec::new();
     match keywords.remove("format") {
         Some(format) if format == "regex" => {
-            moved.push(behind(REGEXES, json!({ "format": format })))
+            moved.push(behind(REGEXES, json!({ "format": format })));
         }
         Some(format) => moved.push(json!({ "format": format })),
         None => {}
