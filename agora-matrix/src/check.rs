@@ -175,7 +175,7 @@ async fn predecessors(homeserver: &Homeserver, room: &RoomId) -> Finding {
 async fn leave(homeserver: &Homeserver, room: &RoomId) -> Option<Finding> {
     let mut failure = homeserver.leave(room).await.err()?;
     if matches!(failure, Failure::Throttled(_)) {
-        tokio::time::sleep(PATIENT.delay_after(&failure, 0).min(LONGEST_WAIT)).await;
+        tokio::time::sleep(failure.pause(PATIENT, 0).min(LONGEST_WAIT)).await;
         failure = homeserver.leave(room).await.err()?;
     }
     Some(Finding {

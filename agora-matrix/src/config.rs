@@ -1,5 +1,6 @@
 //! What a relay replicates, and how.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use agora_core::Topic;
@@ -44,9 +45,11 @@ impl Config {
         self.role != Role::Origin
     }
 
-    /// The server names under which each followed topic has a room.
+    /// The server names under which each followed topic has a room, each once.
     pub(crate) fn domains(&self) -> Vec<String> {
         let peers = self.peer_domains.iter().filter(|_| self.reads());
-        [&self.domain].into_iter().chain(peers).map(ToString::to_string).collect()
+        let mut known = HashSet::new();
+        let all = [&self.domain].into_iter().chain(peers);
+        all.filter(|domain| known.insert(*domain)).map(ToString::to_string).collect()
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use agora_core::ports::{Reason, Room, RoomChange, RoomFilter, StoreError};
-use agora_core::{Refusal, Topic};
+use agora_core::ports::StoreError;
+use agora_core::{Backoff, Refusal, Topic};
 use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -14,12 +14,14 @@ use ruma_common::{
 };
 use tokio::sync::OwnedMutexGuard;
 
-use crate::backoff::{Backoff, PATIENT};
+use crate::backoff::PATIENT;
 use crate::client::{Failure, ROOM_VERSION, alias};
 use crate::config::Role;
+use crate::context::Context;
+use crate::rooms::{Change, Reason, Room};
 use crate::schedule::{Duty, due, until};
 use crate::text::excerpt;
-use crate::transport::Matrix;
+use crate::wire::RoomFilter;
 
 /// While a room is being created, its alias already resolves and joining it fails.
 const WHILE_CREATED: [u64; 4] = [100, 300, 800, 2000];
@@ -57,7 +59,7 @@ type Turn = tokio::sync::Mutex<()>;
 
 /// Joins rooms for one account.
 pub(crate) struct Joiner {
-    pub(crate) matrix: Arc<Matrix>,
+    pub(crate) context: Arc<Context>,
     pub(crate) user: OwnedUserId,
     turns: Mutex<HashMap<(Topic, String), Weak<Turn>>>,
     // A homeserver counts these two apart, and both apart from sending.
@@ -66,9 +68,9 @@ pub(crate) struct Joiner {
 }
 
 impl Joiner {
-    pub(crate) fn new(matrix: Arc<Matrix>, user: OwnedUserId) -> Self {
+    pub(crate) fn new(context: Arc<Context>, user: OwnedUserId) -> Self {
         let (creating, joining) = Default::default();
-        Self { matrix, user, turns: Mutex::default(), creating, joining }
+        Self { context, user, turns: Mutex::default(), creating, joining }
     }
 
     /// The sole right to join or write to a room, and the room as it then stands.
@@ -76,7 +78,7 @@ impl Joiner {
         &self,
         topic: &Topic,
         domain: &str,
-    ) -> Result<(OwnedMutexGuard<()>, Option<Room>), StoreError> {
+    ) -> (OwnedMutexGuard<()>, Option<Room>) {
         let lock = {
             let mut turns = self.turns.lock();
             turns.retain(|_, lock| lock.strong_count() > 0);
@@ -87,8 +89,8 @@ impl Joiner {
         };
         let turn = lock.lock_owned().await;
         let filter = RoomFilter { topic: Some(topic.clone()), ..RoomFilter::default() };
-        let rooms = self.matrix.rooms.rooms(&filter).await?;
-        Ok((turn, rooms.into_iter().find(|room| room.domain == domain)))
+        let rooms = self.context.rooms.rooms(&filter);
+        (turn, rooms.into_iter().find(|room| room.domain == domain))
     }
 
     /// Joins and inspects `room`, creating it if that is this relay's part, and stores the result.
@@ -96,35 +98,31 @@ impl Joiner {
         &self,
         room: &Room,
     ) -> Result<Result<OwnedRoomId, Unjoined>, StoreError> {
-        let Matrix { config, rooms, clock, contact, wake, .. } = &*self.matrix;
+        let Context { config, rooms, clock, contact, wake, .. } = &*self.context;
         let outcome = self.enter(room).await;
         let now = clock.now();
         let later = if room.failures < EAGER_LOOKS { SEEKING.delay(room.failures) } else { SELDOM };
         let retry_at = now + later;
         let change = match &outcome {
-            Ok(id) => RoomChange::Joined { room_id: id.to_string(), read: config.reads() },
-            Err(Unjoined::Absent(why)) => RoomChange::Failed { trouble: why.clone(), retry_at },
-            Err(Unjoined::Unfit(reason)) => {
-                RoomChange::Blocked { reason: reason.clone(), retry_at }
-            }
+            Ok(id) => Change::Joined { room_id: id.to_string(), read: config.reads() },
+            Err(Unjoined::Absent(why)) => Change::Failed { trouble: why.clone(), retry_at },
+            Err(Unjoined::Unfit(reason)) => Change::Blocked { reason: reason.clone(), retry_at },
             Err(Unjoined::Failed(failure)) => {
                 if failure.stops_everything() {
                     contact.failed(failure);
                 }
-                let retry_at = now + later.max(SEEKING.delay_after(failure, 0));
+                let retry_at = now + later.max(failure.pause(SEEKING, 0));
                 match obstacle(room, failure) {
-                    Some(code) => {
-                        RoomChange::Blocked { reason: Reason::new(code, failure), retry_at }
-                    }
-                    None => RoomChange::Failed { trouble: failure.to_string(), retry_at },
+                    Some(code) => Change::Blocked { reason: Reason::new(code, failure), retry_at },
+                    None => Change::Failed { trouble: failure.to_string(), retry_at },
                 }
             }
         };
         match &change {
-            RoomChange::Joined { room_id, .. } if !room.joined => {
+            Change::Joined { room_id, .. } if !room.joined => {
                 tracing::info!(topic = %room.topic, room_id, "joined a room");
             }
-            RoomChange::Blocked { reason, .. } if room.blocked.is_none() => {
+            Change::Blocked { reason, .. } if room.blocked.is_none() => {
                 tracing::warn!(topic = %room.topic, reason.code, reason.message, "a room is blocked");
             }
             _ => {}
@@ -159,7 +157,7 @@ impl Joiner {
         };
         let first_time = known.is_none() && room.blocked.is_none();
         let mut pauses = WHILE_CREATED.into_iter().filter(|_| first_time);
-        let Matrix { homeserver, clock, .. } = &*self.matrix;
+        let Context { homeserver, clock, .. } = &*self.context;
         while let Err(failure) =
             self.joining.pass(&**clock, homeserver.join(&id, via.clone())).await
         {
@@ -176,7 +174,7 @@ impl Joiner {
         alias: &RoomAliasId,
     ) -> Result<Option<(OwnedRoomId, Vec<OwnedServerName>)>, Failure> {
         const MAX_SERVERS: usize = 5;
-        let mut found = self.matrix.homeserver.resolve(alias.to_owned()).await?;
+        let mut found = self.context.homeserver.resolve(alias.to_owned()).await?;
         if let Some((_, servers)) = &mut found {
             servers.truncate(MAX_SERVERS);
         }
@@ -184,7 +182,7 @@ impl Joiner {
     }
 
     async fn create(&self, room: &Room, alias: &RoomAliasId) -> Result<OwnedRoomId, Unjoined> {
-        let Matrix { config, homeserver, clock, .. } = &*self.matrix;
+        let Context { config, homeserver, clock, .. } = &*self.context;
         // A canonical relay makes its rooms at once, since writers on other homeservers cannot.
         let wanted = room.written || (room.listed && config.role == Role::Canonical);
         if !wanted || alias.server_name() != config.domain {
@@ -200,7 +198,7 @@ impl Joiner {
     }
 
     async fn inspect(&self, id: &RoomId) -> Result<(), Unjoined> {
-        let homeserver = &self.matrix.homeserver;
+        let homeserver = &self.context.homeserver;
         let creation = homeserver.state(id, "m.room.create").await?.unwrap_or_default();
         let version = creation["room_version"].as_str().unwrap_or("1");
         if version != ROOM_VERSION.as_str() {
@@ -252,7 +250,7 @@ impl Throttle {
         }
         request.await.inspect_err(|failure| {
             if matches!(failure, Failure::Throttled(_)) {
-                *self.0.lock() = clock.now() + PATIENT.delay_after(failure, 0);
+                *self.0.lock() = clock.now() + failure.pause(PATIENT, 0);
             }
         })
     }
@@ -267,7 +265,7 @@ impl Duty for Seeker {
     const WORKERS: usize = 4;
 
     async fn upcoming(&self, limit: usize) -> Result<Vec<(i64, Timestamp, Room)>, StoreError> {
-        let rooms = self.0.matrix.rooms.due_rooms(false, limit).await?;
+        let rooms = self.0.context.rooms.due(false, limit);
         let opens_at = self.0.joining.opens_at();
         let job =
             |room: Room| Some((room.number, due(room.due_at?, room.failures).max(opens_at), room));
@@ -276,7 +274,7 @@ impl Duty for Seeker {
 
     async fn perform(&self, job: Room) -> Result<(), Refusal> {
         // The publisher may have dealt with it meanwhile.
-        let (_turn, room) = self.0.take_turn(&job.topic, &job.domain).await?;
+        let (_turn, room) = self.0.take_turn(&job.topic, &job.domain).await;
         let Some(room) = room.filter(|room| !room.joined && room.due_at <= job.due_at) else {
             return Ok(());
         };

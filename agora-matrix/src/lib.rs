@@ -5,9 +5,9 @@
 //! Whatever arrives passes the relay's own admission, and commits together with the position that
 //! it was read at.
 //!
-//! Decisions are made by code without I/O: `publish::attempts`, `history::plan`, `backoff` and
-//! `operator::rules`. The loops around them keep their schedule in the store, so any of them may
-//! be dropped at any point.
+//! Decisions are made by code without I/O: `rooms`, `publish::attempts`, `history::plan`, `backoff`
+//! and `operator::rules`. The loops around them keep their schedule in the store, so any of them
+//! may be dropped at any point.
 
 mod backoff;
 mod carrier;
@@ -16,18 +16,25 @@ mod client;
 mod clock_steps;
 mod config;
 mod contact;
+mod context;
 mod history;
 mod join;
 mod operator;
 mod publish;
 mod receive;
+mod rooms;
 mod schedule;
 mod text;
 mod transport;
+mod wire;
 
 pub use self::carrier::CarrierVersion;
 pub use self::check::{Finding, Severity, check};
 pub use self::client::{Failure, Homeserver, Login};
 pub use self::config::{Config, Role};
-pub use self::transport::{Matrix, Parts, TokenSource};
+pub use self::transport::{Matrix, Parts};
+pub use self::wire::{
+    AuditEntry, Hold, HoldKind, MatrixStatus, Objection, Replayed, RoomAction, RoomCounts,
+    RoomFilter, RoomNumber, RoomOrder, RoomReport, RoomResult, RoomState, RoomTarget, WalkKind,
+};
 pub use ruma_common::OwnedServerName;

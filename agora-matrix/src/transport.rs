@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::{
-    Clock, Following, Interest, Outbox, RoomStore, StoreError, TopicUse, Transport,
-    TransportControl, TransportReport,
+    Clock, Lane, Outbox, StoreError, TopicUse, Transport, TransportControl, TransportReport,
+    TransportState,
 };
 use agora_core::{Code, Record, Refusal, Relay, Topic};
 use async_trait::async_trait;
@@ -15,16 +15,18 @@ use parking_lot::Mutex;
 use ruma_common::OwnedUserId;
 use tokio::sync::Notify;
 
-use crate::backoff::{HORIZON, PATIENT};
+use crate::backoff::PATIENT;
 use crate::carrier::{CarrierVersion, Intent, MAX_PUBLISHED_BYTES, number_beyond_v1};
 use crate::client::Homeserver;
 use crate::clock_steps::Reading;
 use crate::config::{Config, Role};
 use crate::contact::Contact;
+use crate::context::{Context, Wakes};
 use crate::history::History;
 use crate::join::{Joiner, Seeker};
 use crate::operator::{self, Operator};
 use crate::publish::{Publisher, Stitcher};
+use crate::rooms::{Following, Interest, Ledger};
 use crate::{receive, schedule};
 
 /// How many topics may be reported as read within [`READ_WINDOW`]. Others wait for their next read.
@@ -33,7 +35,7 @@ const READ_WINDOW: Duration = Duration::from_secs(10);
 
 /// Gives the current access token, or says why it cannot. It is asked again whenever the
 /// homeserver refuses the last one.
-pub type TokenSource = Box<dyn Fn() -> Result<String, String> + Send + Sync>;
+type TokenSource = Box<dyn Fn() -> Result<String, String> + Send + Sync>;
 
 /// What [`Matrix`] works with.
 pub struct Parts {
@@ -41,9 +43,9 @@ pub struct Parts {
     pub homeserver: Homeserver,
     /// The token of the relay's account there.
     pub token: TokenSource,
-    /// Where rooms and checkpoints are kept.
-    pub rooms: Arc<dyn RoomStore>,
-    /// Where publications wait. It must be the relay's own store.
+    /// Where rooms are kept. It must be the relay's own store.
+    pub state: Arc<dyn TransportState>,
+    /// Where publications wait, in that same store.
     pub outbox: Arc<dyn Outbox>,
     /// The time.
     pub clock: Arc<dyn Clock>,
@@ -52,56 +54,39 @@ pub struct Parts {
 /// Replication through one Matrix account. Hand it to the relay as its transport, then
 /// [`run`](Self::run) it.
 pub struct Matrix {
-    pub(crate) config: Config,
-    pub(crate) homeserver: Homeserver,
-    pub(crate) rooms: Arc<dyn RoomStore>,
-    pub(crate) outbox: Arc<dyn Outbox>,
-    pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) contact: Contact,
-    pub(crate) wake: Wakes,
+    context: Arc<Context>,
     token: TokenSource,
     intent: Arc<str>,
     /// Topics that were read lately, and whether the store has been told.
     read: Mutex<HashMap<Topic, bool>>,
-}
-
-#[derive(Default)]
-pub(crate) struct Wakes {
-    pub(crate) publisher: Notify,
-    pub(crate) seeker: Notify,
-    pub(crate) history: Notify,
-    reader: Notify,
+    newly_read: Notify,
 }
 
 impl Matrix {
     /// Brings the followed rooms into line with `config`. Makes no request, so a relay can start
     /// while its homeserver is down.
     pub async fn open(config: Config, parts: Parts) -> Result<Arc<Self>, StoreError> {
-        let Parts { homeserver, token, rooms, outbox, clock } = parts;
+        let Parts { homeserver, token, state, outbox, clock } = parts;
         let following = Following {
             domains: config.domains(),
-            listed: if config.reads() { config.topics.clone() } else { Vec::new() },
+            listed: config.topics.iter().filter(|_| config.reads()).cloned().collect(),
             keep_read: config.role == Role::Cache,
         };
-        rooms.configure(following, clock.now()).await?;
+        let rooms = Ledger::open(state, &following, clock.now()).await?;
         let intent = Intent { version: config.write_version, relay_id: config.relay_id.clone() };
+        let (contact, wake) = (Contact::default(), Wakes::default());
         Ok(Arc::new(Self {
-            config,
-            homeserver,
-            rooms,
-            outbox,
-            clock,
-            contact: Contact::default(),
-            wake: Wakes::default(),
+            context: Arc::new(Context { config, homeserver, rooms, outbox, clock, contact, wake }),
             token,
             intent: intent.to_string().into(),
             read: Mutex::default(),
+            newly_read: Notify::new(),
         }))
     }
 
     /// The operator's side of it.
-    pub fn control(self: &Arc<Self>, relay: Arc<Relay>) -> Arc<dyn TransportControl> {
-        Arc::new(Operator { matrix: Arc::clone(self), relay })
+    pub fn control(&self, relay: Arc<Relay>) -> Arc<dyn TransportControl> {
+        Arc::new(Operator { context: Arc::clone(&self.context), relay })
     }
 
     /// Replicates until dropped. Dropping it loses nothing.
@@ -109,31 +94,43 @@ impl Matrix {
         tokio::select! {
             never = self.keep_time(&relay) => never,
             never = self.follow_what_is_read() => never,
-            never = receive::retry_deferred(&self, &relay) => never,
+            never = receive::retry_deferred(&self.context, &relay) => never,
         }
     }
 
     /// When the clock is set back, the stored deadlines move and those in memory are dropped.
-    async fn keep_time(self: &Arc<Self>, relay: &Arc<Relay>) -> Infallible {
+    async fn keep_time(&self, relay: &Arc<Relay>) -> Infallible {
         let mut step = Duration::ZERO;
         loop {
-            let reading = Reading::of(&*self.clock);
-            if let Err(error) = self.rooms.set_back(step, reading.wall, HORIZON).await {
+            let reading = Reading::of(&*self.context.clock);
+            if let Err(error) = self.set_back(reading, step).await {
                 tracing::error!(%error, "cannot fit the replication schedule to the clock");
             }
             step = tokio::select! {
                 never = self.sessions(relay) => return never,
-                step = reading.next_step_back(&*self.clock) => step,
+                step = reading.next_step_back(&*self.context.clock) => step,
             };
             tracing::warn!(?step, "the clock was set back");
         }
     }
 
-    async fn sessions(self: &Arc<Self>, relay: &Arc<Relay>) -> Infallible {
+    async fn set_back(&self, reading: Reading, step: Duration) -> Result<(), StoreError> {
+        let Context { rooms, outbox, .. } = &*self.context;
+        rooms.reschedule(|deadline| reading.moved(deadline, step)).await?;
+        for lane in outbox.lanes(usize::MAX).await? {
+            let due_at = reading.moved(lane.due_at, step);
+            if due_at != lane.due_at {
+                outbox.reschedule(Lane { due_at, ..lane }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn sessions(&self, relay: &Arc<Relay>) -> Infallible {
         loop {
             let (user, since) = self.sign_in().await;
             tokio::select! {
-                () = self.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
+                () = self.context.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
                 () = self.session(relay, user, since) => {}
             }
         }
@@ -144,78 +141,85 @@ impl Matrix {
         let mut failures = 0_u32;
         loop {
             match (self.token)() {
-                Ok(token) => self.homeserver.set_token(token),
+                Ok(token) => self.context.homeserver.set_token(token),
                 Err(cause) => tracing::warn!(cause, "keeping the last Matrix access token"),
             }
-            let delay =
-                match tokio::try_join!(self.homeserver.whoami(), self.homeserver.joined_rooms()) {
-                    Ok((user, rooms)) => {
-                        match self.rooms.sign_in(user.as_str(), rooms, self.clock.now()).await {
-                            Ok(since) => {
-                                tracing::info!(%user, "signed in to the homeserver");
-                                self.contact.signed_in(user.as_str());
-                                return (user, since);
-                            }
-                            Err(error) => {
-                                tracing::error!(%error, "cannot store the Matrix account");
-                                PATIENT.delay(failures)
-                            }
+            let delay = match tokio::try_join!(
+                self.context.homeserver.whoami(),
+                self.context.homeserver.joined_rooms()
+            ) {
+                Ok((user, rooms)) => {
+                    match self
+                        .context
+                        .rooms
+                        .sign_in(user.as_str(), rooms, self.context.clock.now())
+                        .await
+                    {
+                        Ok(since) => {
+                            tracing::info!(%user, "signed in to the homeserver");
+                            self.context.contact.signed_in(user.as_str());
+                            return (user, since);
+                        }
+                        Err(error) => {
+                            tracing::error!(%error, "cannot store the Matrix account");
+                            PATIENT.delay(failures)
                         }
                     }
-                    Err(failure) => {
-                        self.contact.failed(&failure);
-                        PATIENT.delay_after(&failure, failures)
-                    }
-                };
+                }
+                Err(failure) => {
+                    self.context.contact.failed(&failure);
+                    failure.pause(PATIENT, failures)
+                }
+            };
             tokio::time::sleep(delay).await;
             failures = failures.saturating_add(1);
         }
     }
 
     /// Everything that is done under one token.
-    async fn session(
-        self: &Arc<Self>,
-        relay: &Arc<Relay>,
-        user: OwnedUserId,
-        since: Option<String>,
-    ) {
-        let clock = &*self.clock;
-        let joiner = Arc::new(Joiner::new(Arc::clone(self), user));
+    async fn session(&self, relay: &Arc<Relay>, user: OwnedUserId, since: Option<String>) {
+        let clock = &*self.context.clock;
+        let joiner = Arc::new(Joiner::new(Arc::clone(&self.context), user));
         let stitcher = Arc::new(Stitcher::new(Arc::clone(&joiner)));
         let publisher = Publisher::new(Arc::clone(&joiner), Arc::clone(&stitcher));
         let reading = async {
-            if self.config.reads() {
-                let history = History::new(Arc::clone(self), Arc::clone(relay));
+            if self.context.config.reads() {
+                let history = History::new(Arc::clone(&self.context), Arc::clone(relay));
                 tokio::join!(
-                    receive::follow(self, relay, &stitcher, since),
-                    schedule::run(history, clock, &self.wake.history),
+                    receive::follow(&self.context, relay, &stitcher, since),
+                    schedule::run(history, clock, &self.context.wake.history),
                     stitcher.run(),
                 );
             }
         };
         tokio::join!(
-            schedule::run(publisher, clock, &self.wake.publisher),
-            schedule::run(Seeker(Arc::clone(&joiner)), clock, &self.wake.seeker),
+            schedule::run(publisher, clock, &self.context.wake.publisher),
+            schedule::run(Seeker(Arc::clone(&joiner)), clock, &self.context.wake.seeker),
             reading,
         );
     }
 
     /// Tells the store of each topic that is read, at most once in a window.
     async fn follow_what_is_read(&self) -> Infallible {
-        let interest = Interest::Read { limit: self.config.max_read_topics };
-        let domains = self.config.domains();
+        let interest = Interest::Read { limit: self.context.config.max_read_topics };
+        let domains = self.context.config.domains();
         let mut window = tokio::time::interval(READ_WINDOW);
         loop {
             tokio::select! {
                 _ = window.tick() => self.read.lock().retain(|_, told| !*told),
-                () = self.wake.reader.notified() => {}
+                () = self.newly_read.notified() => {}
             }
             let untold: Vec<Topic> = (self.read.lock().iter_mut())
                 .filter_map(|(topic, told)| (!std::mem::replace(told, true)).then(|| topic.clone()))
                 .collect();
             for topic in untold {
-                match self.rooms.follow(&topic, interest, &domains, self.clock.now()).await {
-                    Ok(()) => self.wake.seeker.notify_one(),
+                match self
+                    .context
+                    .rooms
+                    .follow(&topic, interest, &domains, self.context.clock.now())
+                    .await
+                {
+                    Ok(()) => self.context.wake.seeker.notify_one(),
                     Err(error) => tracing::error!(%error, "cannot follow a topic that was read"),
                 }
             }
@@ -233,7 +237,7 @@ impl Transport for Matrix {
                  {MAX_PUBLISHED_BYTES} at most to Matrix"
             )));
         }
-        if self.config.write_version == CarrierVersion::V1
+        if self.context.config.write_version == CarrierVersion::V1
             && let Some(number) = number_beyond_v1(record.members())
         {
             return Err(Code::NumberNotInteroperable.because(format!(
@@ -249,23 +253,24 @@ impl Transport for Matrix {
     }
 
     fn wake(&self, _: &[Topic]) {
-        self.wake.publisher.notify_one();
+        self.context.wake.publisher.notify_one();
     }
 
     async fn report(&self) -> TransportReport {
-        operator::transport_report(self).await
+        operator::transport_report(&self.context).await
     }
 
     /// A topic that is written is followed when its first record is sent.
     fn notice(&self, topic: &Topic, usage: TopicUse) {
         // Looking for the room of a private topic would tell the homeserver that it exists.
-        if usage != TopicUse::Read || self.config.role != Role::Cache || topic.is_private() {
+        if usage != TopicUse::Read || self.context.config.role != Role::Cache || topic.is_private()
+        {
             return;
         }
         let mut read = self.read.lock();
         if read.len() < MAX_READ_NOTICES && !read.contains_key(topic) {
             read.insert(topic.clone(), false);
-            self.wake.reader.notify_one();
+            self.newly_read.notify_one();
         }
     }
 }

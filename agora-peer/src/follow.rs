@@ -4,12 +4,15 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::ports::{Checkpoint, MirrorCheckpoint};
+use agora_core::ports::{Checkpoint, Edit, Note};
 use agora_core::{Admitted, Backoff, Code, Origin, Query, Refusal, Relay, Scope, Topic};
 use bytes::Bytes;
 
 use super::Mirror;
 use agora_http::client::{ClientError, RawEvent};
+
+/// The space that holds the upstream's cursor for each topic, under the topic's key.
+const CURSORS: &str = "mirror";
 
 /// The first thing that a returning upstream should do is feed its mirrors.
 const RETURNING: Backoff =
@@ -66,7 +69,9 @@ pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>, topic: Topic) {
 
 impl Copier {
     async fn follow(&self, start_over: bool) -> Result<Infallible, Trouble> {
-        let stored = self.relay.store().mirror_cursor(&self.topic).await.map_err(Refusal::from)?;
+        let stored = self.relay.store().note(CURSORS, self.topic.as_str().into()).await;
+        let stored = stored.map_err(Refusal::from)?;
+        let stored = stored.map(|note| String::from_utf8_lossy(&note.value).into_owned());
         let cursor = self.catch_up(stored.filter(|_| !start_over)).await?;
         let topics = std::slice::from_ref(&self.topic);
         let mut stream = self.mirror.upstream.subscribe(topics, Some(&cursor)).await?;
@@ -128,7 +133,9 @@ impl Copier {
     }
 
     async fn commit(&self, Stretch { records, cursor }: Stretch) -> Result<(), Refusal> {
-        let checkpoint = Checkpoint::Mirror(MirrorCheckpoint { topic: self.topic.clone(), cursor });
+        let note =
+            Note { key: self.topic.as_str().into(), value: cursor.into(), ..Note::default() };
+        let checkpoint: Checkpoint = Box::new(|_| vec![Edit::Put(CURSORS, note)]);
         let outcomes = self.relay.commit(records, Some(checkpoint)).await?;
         let refusals = outcomes.into_iter().filter_map(Result::err);
         // That this relay has evicted its own copy is no news.

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use agora_core::policy::Cohort;
-use agora_core::ports::{Checkpoint, Position, Tally};
+use agora_core::ports::{Position, Tally};
 use agora_core::{Admitted, Outcome, RecordId, Refusal, Removal, Topic};
 use bytes::Bytes;
 use sqlx::QueryBuilder;
@@ -15,7 +15,6 @@ use crate::catalog::pinned_tally;
 use crate::claim_nonces::Nonces;
 use crate::columns::{self, hex_list, hex_list_or_null, integer, list};
 use crate::removal::removal;
-use crate::rooms;
 use crate::writer::Session;
 
 /// Each number of rows is a prepared statement of its own, so there should be few.
@@ -88,25 +87,6 @@ pub(crate) async fn append(
     group.nonces.save(session).await?;
     enqueue(session, &group.rows).await?;
     Ok(outcomes)
-}
-
-/// Runs after [`append`] in its transaction, so the checkpoint is never ahead of its records.
-pub(crate) async fn apply(
-    session: &mut Session,
-    checkpoint: Checkpoint,
-    outcomes: &[Outcome],
-) -> sqlx::Result<()> {
-    match checkpoint {
-        Checkpoint::Mirror(mirror) => {
-            sqlx::query("REPLACE INTO mirror_cursors VALUES (?, ?)")
-                .bind(mirror.topic.as_str())
-                .bind(mirror.cursor)
-                .execute(&mut session.connection)
-                .await?;
-        }
-        Checkpoint::Rooms(rooms) => rooms::apply(&mut session.connection, &rooms, outcomes).await?,
-    }
-    Ok(())
 }
 
 impl<'a> Group<'a> {

@@ -13,7 +13,7 @@ use crate::{OpenError, store, vault};
 const MAX_LISTED: usize = 100;
 
 /// Each statement counts the rows that break the rule beside it.
-const RULES: [(&str, &str); 9] = [
+const RULES: [(&str, &str); 8] = [
     (
         "the subject index disagrees with the records",
         "WITH named AS (SELECT unhex(value) AS key, position FROM records, json_each(subjects))
@@ -55,11 +55,6 @@ const RULES: [(&str, &str); 9] = [
          WHERE state = 'pending' AND topic NOT IN (SELECT topic FROM outbox_lanes)",
     ),
     (
-        "Matrix sources have outlived their records",
-        "SELECT count(*) FROM room_carriers
-         WHERE record_id IS NOT NULL AND record_id NOT IN (SELECT id FROM records)",
-    ),
-    (
         "the outbox disagrees with the records or with its counts",
         "SELECT (SELECT count(*) FROM outbox WHERE topic IS NOT
                      (SELECT topic FROM records WHERE position = outbox.position))
@@ -67,6 +62,13 @@ const RULES: [(&str, &str); 9] = [
                      (SELECT count(*) FROM outbox WHERE state = outbox_counts.state))",
     ),
 ];
+
+/// A backup may be older than this table.
+const NOTES_RULE: (&str, &str) = (
+    "a transport's notes have outlived their records",
+    "SELECT count(*) FROM transport_state
+     WHERE record IS NOT NULL AND record NOT IN (SELECT id FROM records)",
+);
 
 /// What an audit found.
 #[derive(Debug, Default, serde::Serialize)]
@@ -98,6 +100,10 @@ pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
         check_pages(&mut connection, &mut audit).await?;
         check_records(&mut connection, &mut audit).await?;
         check_rules(&mut connection, &RULES, &mut audit).await?;
+        let notes = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = 'transport_state'");
+        if notes.fetch_optional(&mut connection).await?.is_some() {
+            check_rules(&mut connection, &[NOTES_RULE], &mut audit).await?;
+        }
         connection.close().await
     };
     if let Err(error) = check.await {

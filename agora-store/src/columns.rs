@@ -2,7 +2,6 @@
 
 use agora_core::{Digest, RecordId, Topic};
 use jiff::Timestamp;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
@@ -44,12 +43,7 @@ pub(crate) fn time(milliseconds: i64) -> sqlx::Result<Timestamp> {
     Timestamp::from_millisecond(milliseconds).map_err(|_| bad_value("a column of times"))
 }
 
-/// The name that a unit variant has in JSON, which it has in a column too.
-pub(crate) fn name_of(variant: &impl Serialize) -> Option<String> {
-    serde_json::json!(variant).as_str().map(str::to_owned)
-}
-
-/// The variant whose [name](name_of) is in `column`.
+/// The variant whose name in JSON is in `column`.
 pub(crate) fn named<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> sqlx::Result<T> {
     serde_json::from_value(row.try_get::<&str, _>(column)?.into()).map_err(|_| bad_value(column))
 }

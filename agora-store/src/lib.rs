@@ -22,10 +22,10 @@ mod error;
 mod outbox;
 mod readers;
 mod removal;
-mod rooms;
 mod scan;
 mod standing;
 mod store;
+mod transport_state;
 mod vault;
 mod writer;
 

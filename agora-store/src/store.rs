@@ -12,13 +12,13 @@ use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Row, Sqlite, SqliteConnection};
+use sqlx::{Sqlite, SqliteConnection};
 
 use crate::database::{Database, Format, file_size, log_path};
 use crate::error::{bad_value, failure};
 use crate::readers::Readers;
 use crate::writer::Writer;
-use crate::{DataDir, OpenError, append, catalog, removal, scan, standing};
+use crate::{DataDir, OpenError, append, catalog, removal, scan, standing, transport_state};
 
 pub(crate) static FORMAT: Format =
     Format { file_name: "agora.sqlite", migrator: sqlx::migrate!("../migrations/relay") };
@@ -109,7 +109,7 @@ impl Store for SqliteStore {
             .transact(|session| {
                 Box::pin(async move {
                     let outcomes = append::append(session, &records).await?;
-                    append::apply(session, checkpoint, &outcomes).await?;
+                    transport_state::apply(&mut session.connection, checkpoint(&outcomes)).await?;
                     Ok(outcomes)
                 })
             })
@@ -183,10 +183,5 @@ impl Store for SqliteStore {
 
     async fn adopt(&self, standing: Standing) -> Result<(), StoreError> {
         self.writer.transact(|session| Box::pin(standing::adopt(session, standing))).await
-    }
-
-    async fn mirror_cursor(&self, topic: &Topic) -> Result<Option<String>, StoreError> {
-        let select = sqlx::query("SELECT cursor FROM mirror_cursors WHERE topic = ?");
-        Ok(self.read(select.bind(topic.as_str()), |row| row.try_get(0)).await?.pop())
     }
 }

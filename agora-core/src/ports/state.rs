@@ -19,6 +19,25 @@ pub trait TransportState: Send + Sync {
         limit: usize,
     ) -> Result<Vec<Note>, StoreError>;
 
+    /// The note of `space` under `key`.
+    async fn note(&self, space: &'static str, key: Vec<u8>) -> Result<Option<Note>, StoreError> {
+        Ok(self.notes(space, only(key), 1).await?.pop())
+    }
+
+    /// The notes of `space` that belong to `record`, in the order of their keys.
+    async fn notes_of(
+        &self,
+        space: &'static str,
+        record: RecordId,
+    ) -> Result<Vec<Note>, StoreError>;
+
+    /// How many notes of `space` have their keys in `keys`. The cost may grow with the answer.
+    async fn count_notes(
+        &self,
+        space: &'static str,
+        keys: Range<Vec<u8>>,
+    ) -> Result<u64, StoreError>;
+
     /// Applies `edits` in order, all or none. They are on disk when it returns.
     async fn edit(&self, edits: Vec<Edit>) -> Result<(), StoreError>;
 }
@@ -43,4 +62,16 @@ pub enum Edit {
     Put(&'static str, Note),
     /// Removes the notes whose keys are in this range.
     Remove(&'static str, Range<Vec<u8>>),
+}
+
+impl Edit {
+    /// Removes the note under `key`.
+    pub fn remove(space: &'static str, key: Vec<u8>) -> Self {
+        Self::Remove(space, only(key))
+    }
+}
+
+fn only(key: Vec<u8>) -> Range<Vec<u8>> {
+    let next = [&key[..], &[0]].concat();
+    key..next
 }

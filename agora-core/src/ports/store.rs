@@ -9,7 +9,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Outbox, RoomsCheckpoint};
+use super::{Edit, Outbox, TransportState};
 use crate::policy::Cohort;
 use crate::{
     Admitted, Code, Filter, Fingerprint, Outcome, RecordId, Refusal, Scope, Topic, TopicPattern,
@@ -25,7 +25,7 @@ pub type StoreId = [u8; 16];
 /// After an `Err` it is absent or there as a whole, so the call can be repeated. Dropping the
 /// future may or may not cancel it.
 #[async_trait]
-pub trait Store: Outbox {
+pub trait Store: Outbox + TransportState {
     /// This store's identity.
     fn id(&self) -> StoreId;
 
@@ -98,9 +98,6 @@ pub trait Store: Outbox {
 
     /// Takes note of the parts of policy that its own queries need.
     async fn adopt(&self, standing: Standing) -> Result<(), StoreError>;
-
-    /// The cursor that the mirror last committed for `topic`.
-    async fn mirror_cursor(&self, topic: &Topic) -> Result<Option<String>, StoreError>;
 }
 
 /// A store's failure.
@@ -137,23 +134,9 @@ impl From<StoreError> for Refusal {
     }
 }
 
-/// How far a transport has read. It commits with the records that it covers.
-#[derive(Debug)]
-pub enum Checkpoint {
-    /// Of the HTTP mirror.
-    Mirror(MirrorCheckpoint),
-    /// Of replication through Matrix.
-    Rooms(RoomsCheckpoint),
-}
-
-/// The mirror's place in one topic of its upstream.
-#[derive(Debug)]
-pub struct MirrorCheckpoint {
-    /// The topic.
-    pub topic: Topic,
-    /// The upstream's cursor.
-    pub cursor: String,
-}
+/// What commits with a transport's records: edits to its state, made from their outcomes. It runs
+/// on the writer's task, so it must not wait.
+pub type Checkpoint = Box<dyn FnOnce(&[Outcome]) -> Vec<Edit> + Send>;
 
 /// Runs on the writer's task, so it must not wait.
 pub type CommitListener = Box<dyn Fn(&Commit) + Send + Sync>;

@@ -1,15 +1,12 @@
 //! The operator's routes for replication through Matrix. The gate asks for the token.
 
-use agora_core::ports::{
-    CarrierSet, MAX_LISTED, MatrixStatus, Position, RoomAction, RoomFilter, RoomNumber, RoomOrder,
-    TransportControl,
-};
-use agora_core::{Code, RecordId, json};
+use agora_core::ports::{Position, TransportControl};
+use agora_core::{Code, RecordId, Topic, json};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -19,6 +16,7 @@ use super::extract::{Params, Segments};
 use super::{Api, Routes, Shared};
 
 const MAX_ORDER_BYTES: usize = 64 << 10;
+const MAX_LISTED: usize = 500;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -35,6 +33,10 @@ fn control(api: &Api) -> Answer<&dyn TransportControl> {
     api.rooms.as_deref().ok_or_else(absent)
 }
 
+async fn view(api: &Api, name: &str, parameters: Value) -> Answer<Json<Value>> {
+    Ok(Json(control(api)?.view(name, parameters).await?))
+}
+
 fn limit(asked: Option<usize>) -> Answer<usize> {
     match asked.unwrap_or(100) {
         limit @ 1..=MAX_LISTED => Ok(limit),
@@ -49,8 +51,19 @@ fn limit(asked: Option<usize>) -> Answer<usize> {
     get, path = "/v1/agora/operator/matrix", tag = "matrix", security(("token" = [])),
     responses((status = 200, description = "`connected`, `rooms` by state, `outbox`, and what needs `attention`", body = Object))
 )]
-async fn matrix_status(State(api): Shared) -> Answer<Json<MatrixStatus>> {
-    Ok(Json(control(&api)?.status().await?))
+async fn matrix_status(State(api): Shared) -> Answer<Json<Value>> {
+    view(&api, "status", json!({})).await
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+struct RoomParams {
+    room: Option<i64>,
+    topic: Option<Topic>,
+    room_id: Option<String>,
+    troubled: bool,
+    after: i64,
+    limit: Option<usize>,
 }
 
 /// List topics' rooms, with their gaps
@@ -66,9 +79,8 @@ async fn matrix_status(State(api): Shared) -> Answer<Json<MatrixStatus>> {
     ),
     responses((status = 200, description = "`rooms`", body = Object))
 )]
-async fn list_rooms(State(api): Shared, Params(filter): Params<RoomFilter>) -> Answer<Json<Value>> {
-    let filter = RoomFilter { limit: Some(limit(filter.limit)?), ..filter };
-    Ok(Json(json!({ "rooms": control(&api)?.rooms(&filter).await? })))
+async fn list_rooms(State(api): Shared, Params(params): Params<RoomParams>) -> Answer<Json<Value>> {
+    view(&api, "rooms", json!(RoomParams { limit: Some(limit(params.limit)?), ..params })).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -95,7 +107,7 @@ async fn list_stuck_publications(
     Ok(Json(json!({ "publications": stuck.await? })))
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Deserialize, Serialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct CarrierParams {
@@ -103,8 +115,7 @@ struct CarrierParams {
     #[param(value_type = Option<String>)]
     record: Option<RecordId>,
     /// All of the room with this number.
-    #[param(value_type = Option<i64>)]
-    room: Option<RoomNumber>,
+    room: Option<i64>,
     /// `rejected` or `deferred`.
     decision: Option<String>,
     /// The last `sequence` of the page before.
@@ -124,18 +135,8 @@ async fn list_carriers(
     State(api): Shared,
     Params(params): Params<CarrierParams>,
 ) -> Answer<Json<Value>> {
-    let set = match (params.record, params.room, params.decision.as_deref()) {
-        (Some(id), None, None) => CarrierSet::Record(id),
-        (None, Some(room), None) => CarrierSet::Room(room),
-        (None, None, Some("rejected")) => CarrierSet::Rejected,
-        (None, None, Some("deferred")) => CarrierSet::Deferred,
-        _ => {
-            let message = "give one of record, room, decision=rejected and decision=deferred";
-            return Err(Code::InvalidQuery.because(message).into());
-        }
-    };
-    let (after, limit) = (params.after.unwrap_or_default(), limit(params.limit)?);
-    Ok(Json(json!({ "carriers": control(&api)?.carriers(set, after, limit).await? })))
+    let params = CarrierParams { limit: Some(limit(params.limit)?), ..params };
+    view(&api, "carriers", json!(params)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -155,7 +156,7 @@ async fn audit_trail(
     State(api): Shared,
     Params(params): Params<AuditParams>,
 ) -> Answer<Json<Value>> {
-    Ok(Json(json!({ "entries": control(&api)?.audit_trail(limit(params.limit)?).await? })))
+    view(&api, "audit", json!({ "limit": limit(params.limit)? })).await
 }
 
 /// Act on rooms
@@ -172,16 +173,16 @@ async fn audit_trail(
 )]
 async fn act_on_rooms(
     State(api): Shared,
-    Segments(action): Segments<RoomAction>,
+    Segments(action): Segments<String>,
     body: Body,
 ) -> Answer<(StatusCode, Json<Value>)> {
     let upload = api.upload(body, MAX_ORDER_BYTES).await?;
-    let order: RoomOrder = serde_path_to_error::deserialize(json::parse(&upload.bytes)?)
-        .map_err(|error| Code::InvalidQuery.because(format!("{:.300}", error.to_string())))?;
-    let results = control(&api)?.act(action, order).await?;
-    let objections: Option<Vec<_>> = results.iter().map(|one| one.objection.as_ref()).collect();
-    let (status, mut answer) = match objections.as_deref() {
-        Some([first, ..]) => (StatusCode::CONFLICT, json!(first)),
+    let order = json::parse(&upload.bytes)?;
+    let results = control(&api)?.act(&action, order).await?;
+    let (status, mut answer) = match results.first() {
+        Some(first) if results.iter().all(|one| one.get("error").is_some()) => {
+            (StatusCode::CONFLICT, json!({"error": first["error"], "message": first["message"]}))
+        }
         _ => (StatusCode::OK, json!({})),
     };
     answer["results"] = json!(results);

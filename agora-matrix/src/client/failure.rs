@@ -1,12 +1,15 @@
 //! How a request to the homeserver can fail, sorted by what the caller can do about it.
 
 use std::error::Error;
+use std::time::Duration;
 
+use agora_core::Backoff;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::backoff::credible;
 use crate::text::excerpt;
 
 /// A request that gave no usable answer.
@@ -104,12 +107,13 @@ impl Failure {
         self.is("M_FORBIDDEN") || (by_another_name && self.has_status(StatusCode::FORBIDDEN))
     }
 
-    /// The milliseconds for which the homeserver asks to be left alone.
-    pub(crate) fn retry_after(&self) -> Option<u128> {
-        match self {
+    /// The delay after it and `earlier` others: ours, or the homeserver's if that is credible.
+    pub(crate) fn pause(&self, backoff: Backoff, earlier: u32) -> Duration {
+        let demanded = match self {
             Self::Throttled(retry_after) | Self::Refused { retry_after, .. } => *retry_after,
             _ => None,
-        }
+        };
+        backoff.delay_or(demanded.and_then(credible), earlier)
     }
 
     /// Whether every other request would now fail in the same way.
@@ -155,6 +159,13 @@ mod tests {
         assert_eq!(failure(429, None, body), Failure::Throttled(Some(4086)));
         assert_eq!(failure(429, Some(("retry-after", "5")), body), Failure::Throttled(Some(5000)));
         assert_eq!(failure(429, None, "<html>"), Failure::Throttled(None));
+    }
+
+    #[test]
+    fn a_demand_of_up_to_a_day_is_never_shortened() {
+        let pause = |millis| Failure::Throttled(Some(millis)).pause(crate::backoff::PATIENT, 0);
+        let pauses = [86_400_000, 86_400_001, 0].map(|millis| pause(millis).as_millis());
+        assert_eq!(pauses, [86_400_000, 500, 500]);
     }
 
     #[test]

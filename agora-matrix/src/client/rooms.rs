@@ -18,7 +18,8 @@ use ruma_common::{
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Failure, Homeserver, raw};
+use super::failure::Failure;
+use super::homeserver::{Homeserver, raw};
 use crate::carrier::CarrierVersion;
 
 /// The one room version whose event sizes the budgets were worked out for.

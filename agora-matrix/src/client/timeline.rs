@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Failure, Homeserver};
+use super::failure::Failure;
+use super::homeserver::Homeserver;
 
 const SYNC_WAIT: Duration = Duration::from_secs(30);
 const SYNC_EVENTS_PER_ROOM: u32 = 64;

@@ -1,6 +1,6 @@
 //! Which page of a room's history to read next, and when to give up. No I/O, and no clock.
 //!
-//! [`next_step`] looks at what the store knows. After [`Step::Read`], store the page's events
+//! [`next_step`] looks at what is known of the room. After [`Step::Read`], store the page's events
 //! together with the result of [`advance`], and ask again.
 //!
 //! Nothing that the homeserver says about the end of a walk is believed: pages come in the order
@@ -9,9 +9,10 @@
 
 use std::time::Duration;
 
-use agora_core::ports::{Gap, Progress, Walk, WalkKind};
+use agora_core::Backoff;
 
-use crate::backoff::Backoff;
+use crate::rooms::{Gap, Progress, Walk};
+use crate::wire::WalkKind;
 
 /// After this many walks in vain, about two and a half hours, the gap is left to the operator.
 const MAX_FRUITLESS: u32 = 24;

@@ -1,27 +1,22 @@
-//! The store's rows in the operator's terms.
+//! Rooms and carriers in the operator's terms.
 
 use agora_core::b64;
-use agora_core::ports::{
-    CarrierReport, Decision, Gap, HoldKind, KeptCarrier, Room, RoomReport, RoomState,
-};
+use serde_json::{Value, json};
 
 use crate::carrier::CarrierVersion;
 use crate::client::alias;
 use crate::config::Config;
+use crate::rooms::{KeptCarrier, Room};
+use crate::wire::{HoldKind, RoomReport, RoomState};
 
-/// The state to show: the store cannot know that an origin reads nothing.
+/// The state to show: a room does not know that an origin reads nothing.
 pub(super) fn shown_state(config: &Config, state: RoomState) -> RoomState {
     let unjoined = matches!(state, RoomState::Seeking | RoomState::Blocked);
     if config.reads() || unjoined { state } else { RoomState::Publishing }
 }
 
-pub(super) fn room(
-    config: &Config,
-    room: Room,
-    gap: &Gap,
-    (pending, blocked): (u64, u64),
-) -> RoomReport {
-    let state = shown_state(config, room.state);
+pub(super) fn room(config: &Config, room: Room, (pending, blocked): (u64, u64)) -> RoomReport {
+    let (state, gap) = (shown_state(config, room.state()), room.gap());
     let reason = match (state, room.hold.as_ref().map(|hold| hold.kind)) {
         (RoomState::Held, Some(HoldKind::Implausible)) => {
             Some("matrix-history-retry-after-implausible".to_owned())
@@ -52,28 +47,28 @@ pub(super) fn room(
     }
 }
 
-pub(super) fn carrier(kept: KeptCarrier) -> CarrierReport {
-    let KeptCarrier { sequence, room_id, received_at, alternate, carrier, .. } = kept;
-    let (decision, record_id, refusal) = match carrier.decision {
-        Decision::Accepted(id) => ("accepted", Some(id), None),
-        Decision::Rejected(reason) => ("rejected", None, Some(reason)),
-        Decision::Deferred(reason) => ("deferred", None, Some(reason)),
+pub(super) fn carrier(kept: KeptCarrier) -> Value {
+    let KeptCarrier { event, refused, alternate, .. } = kept;
+    let decision = match &refused {
+        None => "accepted",
+        Some(refused) if refused.deferred => "deferred",
+        Some(_) => "rejected",
     };
-    let (code, message) = refusal.map(|reason| (reason.code, reason.message)).unzip();
+    let (code, message) = refused.map(|one| (one.reason.code, one.reason.message)).unzip();
     // A homeserver prints a v1 event anew, so nobody can say what its bytes were.
-    let exact = carrier.version == CarrierVersion::V2.to_string();
-    CarrierReport {
-        sequence,
-        room_id,
-        event_id: carrier.event_id,
-        sender: carrier.sender,
-        version: carrier.version,
-        relay_id: carrier.relay_id,
-        received_at,
-        decision: decision.to_owned(),
-        record_id,
-        reason: code.or_else(|| alternate.then(|| "alternate-envelope-bytes".to_owned())),
-        message,
-        envelope: carrier.envelope.filter(|_| exact).map(b64::encode),
-    }
+    let exact = event.version == CarrierVersion::V2;
+    json!({
+        "sequence": kept.sequence,
+        "room_id": kept.room_id,
+        "event_id": event.id,
+        "sender": event.sender,
+        "version": event.version,
+        "relay/id": event.relay_id,
+        "received_at": kept.received_at,
+        "decision": decision,
+        "record/id": kept.record,
+        "reason": code.as_deref().or(alternate.then_some("alternate-envelope-bytes")),
+        "message": message,
+        "envelope/bytes": kept.envelope.filter(|_| exact).map(b64::encode),
+    })
 }

@@ -1,10 +1,10 @@
 //! When an operator's action is allowed. No I/O, and no clock.
 
-use agora_core::ports::{
-    HoldKind, MAX_ROOMS_PER_ORDER, Objection, RoomAction, RoomOrder, RoomReport, RoomState,
-};
 use jiff::Timestamp;
 
+use crate::wire::{HoldKind, Objection, RoomAction, RoomOrder, RoomReport, RoomState};
+
+const MAX_ROOMS_PER_ORDER: usize = 100;
 const MAX_REASON_CHARS: usize = 500;
 const MAX_ACTOR_CHARS: usize = 100;
 

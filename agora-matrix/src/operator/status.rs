@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agora_core::ports::{
-    Backlog, Gauge, MAX_DEFERRED, MatrixStatus, RoomCounts, RoomState, StoreError, TransportReport,
-};
+use agora_core::ports::{Backlog, Gauge, StoreError, TransportReport};
 use jiff::Timestamp;
 
 use super::report::shown_state;
 use crate::config::Role;
+use crate::context::Context;
+use crate::rooms::MAX_DEFERRED;
 use crate::schedule::until;
-use crate::transport::Matrix;
+use crate::wire::{MatrixStatus, RoomCounts, RoomState};
 
 /// Waiting is normal. Waiting this long is worth a look.
 const OVERDUE: Duration = Duration::from_mins(10);
@@ -26,8 +26,8 @@ const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
     (RoomState::Blocked, "matrix_rooms_blocked", "Rooms that cannot be used"),
 ];
 
-pub(super) async fn status(matrix: &Matrix) -> Result<MatrixStatus, StoreError> {
-    transport_status(matrix).await.map(noting_blocked)
+pub(super) async fn status(context: &Context) -> Result<MatrixStatus, StoreError> {
+    transport_status(context).await.map(noting_blocked)
 }
 
 fn noting_blocked(mut status: MatrixStatus) -> MatrixStatus {
@@ -38,26 +38,26 @@ fn noting_blocked(mut status: MatrixStatus) -> MatrixStatus {
 }
 
 /// Silent on blocked publications, which the relay reports itself, whatever the transport.
-async fn transport_status(matrix: &Matrix) -> Result<MatrixStatus, StoreError> {
-    let mut counts = matrix.rooms.room_counts().await?;
+async fn transport_status(context: &Context) -> Result<MatrixStatus, StoreError> {
+    let mut counts = context.rooms.counts();
     let mut shown = BTreeMap::new();
     for (state, count) in counts.rooms {
-        *shown.entry(shown_state(&matrix.config, state)).or_default() += count;
+        *shown.entry(shown_state(&context.config, state)).or_default() += count;
     }
     counts.rooms = shown;
-    let outbox = matrix.outbox.backlog().await?;
-    let contact = matrix.contact.state();
+    let outbox = context.outbox.backlog().await?;
+    let contact = context.contact.state();
     let connected = contact.user_id.is_some() && contact.trouble.is_none();
     let blind = "the homeserver omits prev_events, so gaps cannot be detected";
     let mut attention = Vec::from_iter(contact.trouble);
     attention.extend(contact.blind.then(|| blind.to_owned()));
-    attention.extend(worrying_counts(matrix, &counts, &outbox));
+    attention.extend(worrying_counts(context, &counts, &outbox));
     let (user_id, synced_at) = (contact.user_id, contact.synced_at);
     Ok(MatrixStatus { user_id, connected, synced_at, counts, outbox, attention })
 }
 
-fn worrying_counts(matrix: &Matrix, counts: &RoomCounts, outbox: &Backlog) -> Vec<String> {
-    let Matrix { config, clock, .. } = matrix;
+fn worrying_counts(context: &Context, counts: &RoomCounts, outbox: &Backlog) -> Vec<String> {
+    let Context { config, clock, .. } = context;
     let overdue = |since: Option<Timestamp>| since.is_some_and(|t| until(clock.now(), t) > OVERDUE);
     let only_if = |condition: bool, count: u64| if condition { count } else { 0 };
     let cache_is_full =
@@ -94,12 +94,12 @@ fn rooms(counts: &RoomCounts, state: RoomState) -> u64 {
     counts.rooms.get(&state).copied().unwrap_or_default()
 }
 
-pub(crate) async fn transport_report(matrix: &Matrix) -> TransportReport {
+pub(crate) async fn transport_report(context: &Context) -> TransportReport {
     let report = TransportReport { name: "matrix", ..TransportReport::default() };
-    match transport_status(matrix).await {
+    match transport_status(context).await {
         Ok(status) => TransportReport {
             connected: status.connected,
-            gauges: gauges(&status, matrix.clock.now()),
+            gauges: gauges(&status, context.clock.now()),
             attention: status.attention.clone(),
             details: serde_json::json!(noting_blocked(status)),
             ..report

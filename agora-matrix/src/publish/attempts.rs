@@ -6,11 +6,12 @@
 
 use std::time::Duration;
 
-use agora_core::ports::Reason;
+use agora_core::Backoff;
 use http::StatusCode;
 
-use crate::backoff::{Backoff, PATIENT};
+use crate::backoff::PATIENT;
 use crate::client::Failure;
+use crate::rooms::Reason;
 
 /// How many times a publication may be refused before it is blocked.
 pub(super) const LIMIT: u32 = 3;
@@ -73,13 +74,13 @@ impl Attempt {
         } else if failure.has_status(StatusCode::BAD_REQUEST) {
             "matrix-refused"
         } else {
-            let delay = PATIENT.delay_after(failure, earlier);
+            let delay = failure.pause(PATIENT, earlier);
             return Verdict::Wait { refusals: self.refusals, delay, cause };
         };
         if self.is_last() {
             return Verdict::Block(reason(code));
         }
-        let delay = AFTER_REFUSAL.delay_after(failure, self.refusals);
+        let delay = failure.pause(AFTER_REFUSAL, self.refusals);
         Verdict::Wait { refusals: self.refusals + 1, delay, cause }
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::PublicationState::{self, Blocked, Forwarded, Pending, RejectedPermanent};
-use agora_core::ports::{Interest, Lane, Outgoing, Publication, Reason, Room, StoreError};
+use agora_core::ports::{Lane, Outgoing, Publication, StoreError};
 use agora_core::{Refusal, Topic};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -21,11 +21,12 @@ use ruma_common::{OwnedRoomId, RoomId};
 use self::attempts::{Attempt, LIMIT, Stage, Verdict};
 pub(crate) use self::stitch::Stitcher;
 use crate::backoff::PATIENT;
-use crate::carrier::Intent;
+use crate::carrier::{CarrierVersion, Intent};
 use crate::client::Failure;
+use crate::context::Context;
 use crate::join::{Joiner, Unjoined};
+use crate::rooms::{Interest, Reason, Room};
 use crate::schedule::{Duty, due};
-use crate::transport::Matrix;
 
 /// How many records a room sends before the others get their turn.
 const TURN: usize = 16;
@@ -35,7 +36,7 @@ const TURN: usize = 16;
 const BREATH: Duration = Duration::from_millis(250);
 
 pub(crate) struct Publisher {
-    matrix: Arc<Matrix>,
+    context: Arc<Context>,
     joiner: Arc<Joiner>,
     stitcher: Arc<Stitcher>,
     outage: Mutex<Outage>,
@@ -53,14 +54,14 @@ type Flow = Result<ControlFlow<Duration>, StoreError>;
 
 impl Publisher {
     pub(crate) fn new(joiner: Arc<Joiner>, stitcher: Arc<Stitcher>) -> Self {
-        Self { matrix: Arc::clone(&joiner.matrix), joiner, stitcher, outage: Mutex::default() }
+        Self { context: Arc::clone(&joiner.context), joiner, stitcher, outage: Mutex::default() }
     }
 
     /// Sends the room's next few records, and says how long it must rest if one was held up.
     async fn take_turn(&self, lane: &Lane) -> Result<Option<Duration>, StoreError> {
-        let Matrix { config, rooms, outbox, clock, wake, .. } = &*self.matrix;
+        let Context { config, rooms, outbox, clock, wake, .. } = &*self.context;
         let (_turn, room) = loop {
-            let (turn, room) = self.joiner.take_turn(&lane.topic, config.domain.as_str()).await?;
+            let (turn, room) = self.joiner.take_turn(&lane.topic, config.domain.as_str()).await;
             if let Some(room) = room.filter(|room| room.written) {
                 break (turn, room);
             }
@@ -106,11 +107,11 @@ impl Publisher {
     }
 
     async fn send(&self, lane: &Lane, room: &RoomId, record: &Outgoing, attempt: Attempt) -> Flow {
-        let Matrix { homeserver, clock, contact, .. } = &*self.matrix;
+        let Context { homeserver, clock, contact, .. } = &*self.context;
         // An outbox that the HTTP mirror filled has no intents: its records go as v2.
         let intent = record.intent.parse().unwrap_or_else(|()| Intent {
-            version: crate::CarrierVersion::V2,
-            relay_id: self.matrix.config.relay_id.clone(),
+            version: CarrierVersion::V2,
+            relay_id: self.context.config.relay_id.clone(),
         });
         let content = match intent.content(&record.author_bytes) {
             Ok(content) => content,
@@ -128,7 +129,7 @@ impl Publisher {
             Ok(()) => {
                 self.outage.lock().rounds = 0;
                 // Where there is a sync loop, a send that works must not hide that it fails.
-                if !self.matrix.config.reads() {
+                if !self.context.config.reads() {
                     contact.answered();
                 }
                 // A crash before this commit repeats the transaction id, which is harmless.
@@ -167,7 +168,7 @@ impl Publisher {
         };
         // The records behind this one would fare no better.
         tracing::warn!(topic = %lane.topic, reason.code, "a topic's publications are blocked");
-        self.matrix.outbox.block_topic(&lane.topic, publication(Blocked, Some(reason), 0)).await?;
+        self.context.outbox.block_topic(&lane.topic, publication(Blocked, Some(reason), 0)).await?;
         Ok(ControlFlow::Break(PATIENT.first))
     }
 
@@ -193,7 +194,7 @@ impl Publisher {
         reason: Option<Reason>,
         attempts: u32,
     ) -> Result<(), StoreError> {
-        self.matrix.outbox.settle(vec![(record.id, publication(state, reason, attempts))]).await
+        self.context.outbox.settle(vec![(record.id, publication(state, reason, attempts))]).await
     }
 
     /// Stops every room if `failure` would befall each of them.
@@ -201,15 +202,15 @@ impl Publisher {
         tracing::debug!(%topic, %failure, "a publication waits");
         let throttled = stage == Stage::Send && matches!(failure, Failure::Throttled(_));
         if failure.stops_everything() {
-            self.matrix.contact.failed(failure);
+            self.context.contact.failed(failure);
         } else if !throttled {
             return;
         }
-        let now = self.matrix.clock.now();
+        let now = self.context.clock.now();
         let mut outage = self.outage.lock();
         // Workers that fail together count as one round.
         let rounds = outage.rounds.saturating_add((outage.until <= now).into());
-        let until = now + PATIENT.delay_after(failure, rounds.saturating_sub(1));
+        let until = now + failure.pause(PATIENT, rounds.saturating_sub(1));
         *outage = Outage { until: outage.until.max(until), rounds };
     }
 }
@@ -226,7 +227,7 @@ impl Duty for Publisher {
 
     async fn upcoming(&self, limit: usize) -> Result<Vec<(Topic, Timestamp, Lane)>, StoreError> {
         let resumes = self.outage.lock().until;
-        let lanes = self.matrix.outbox.lanes(limit).await?;
+        let lanes = self.context.outbox.lanes(limit).await?;
         let job =
             |lane: Lane| (lane.topic.clone(), due(lane.due_at, lane.failures).max(resumes), lane);
         Ok(lanes.into_iter().map(job).collect())
@@ -234,9 +235,9 @@ impl Duty for Publisher {
 
     async fn perform(&self, lane: Lane) -> Result<(), Refusal> {
         let rest = self.take_turn(&lane).await?;
-        let due_at = self.matrix.clock.now() + rest.unwrap_or_default();
+        let due_at = self.context.clock.now() + rest.unwrap_or_default();
         let failures = rest.map_or(0, |_| lane.failures.saturating_add(1));
-        self.matrix.outbox.reschedule(Lane { due_at, failures, ..lane }).await?;
+        self.context.outbox.reschedule(Lane { due_at, failures, ..lane }).await?;
         if rest.is_some() {
             tokio::time::sleep(BREATH).await;
         }

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::Topic;
-use agora_core::ports::Room;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use ruma_common::{OwnedRoomId, RoomId, UserId};
 use serde_json::{Value, json};
 
 use crate::client::Event;
+use crate::context::Context;
 use crate::join::Joiner;
-use crate::transport::Matrix;
+use crate::rooms::Room;
 
 /// Marks a restated membership, so that other relays do not take it for a join.
 const MARK: &str = "org.orbiplex.agora.after";
@@ -48,7 +48,7 @@ impl Stitcher {
 
     /// Notes that an event is about to be sent. It will name every join that was seen so far.
     pub(super) fn sending(&self, room: &RoomId, now: Timestamp) {
-        if self.joiner.matrix.config.reads() {
+        if self.joiner.context.config.reads() {
             self.active.lock().insert(room.to_owned(), Active { sent_at: now, join: None });
         }
     }
@@ -75,7 +75,7 @@ impl Stitcher {
     pub(crate) async fn run(&self) {
         loop {
             tokio::time::sleep(INTERVAL).await;
-            let now = self.joiner.matrix.clock.now();
+            let now = self.joiner.context.clock.now();
             let due: Vec<_> = {
                 let mut active = self.active.lock();
                 active.retain(|_, room| room.sent_at + RECENT > now);
@@ -91,10 +91,8 @@ impl Stitcher {
 
     /// After a failure the join stays noted, for the next round.
     async fn stitch(&self, room: &RoomId, join: (Topic, String)) {
-        let Matrix { config, homeserver, .. } = &*self.joiner.matrix;
-        let Ok((_turn, _)) = self.joiner.take_turn(&join.0, config.domain.as_str()).await else {
-            return;
-        };
+        let Context { config, homeserver, .. } = &*self.joiner.context;
+        let (_turn, _) = self.joiner.take_turn(&join.0, config.domain.as_str()).await;
         if self.active.lock().get(room).is_none_or(|active| active.join.is_none()) {
             return;
         }

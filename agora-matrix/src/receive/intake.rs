@@ -1,24 +1,21 @@
 //! From events to one commit: unpacking, admission, and what the events say about the room's graph.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use agora_core::ports::{
-    Carrier, Checkpoint, Decision, KeptCarrier, Reason, Room, RoomBatch, RoomsCheckpoint,
-};
-use agora_core::{Admitted, Origin, Refusal, Relay, Topic};
+use agora_core::{Admitted, Origin, RecordId, Refusal, Relay, Topic};
 
 use crate::carrier::{CarrierVersion, unpack};
 use crate::client::Event;
+use crate::context::Context;
 use crate::join::encrypted;
+use crate::rooms::{Batch, Carrier, CarrierEvent, KeptCarrier, Link, Reason, Refused, Room};
 use crate::text::excerpt;
-use crate::transport::Matrix;
 
 /// Records and decisions that will commit together.
 pub(crate) struct Intake {
     relay: Arc<Relay>,
     records: Vec<Admitted>,
-    batches: Vec<RoomBatch>,
+    batches: Vec<Batch>,
     blind: bool,
 }
 
@@ -43,15 +40,13 @@ impl Intake {
     }
 
     /// Adds `events` of `room`, oldest first, and returns their batch.
-    pub(crate) fn add_events(&mut self, room: &Room, events: &[Event]) -> &mut RoomBatch {
+    pub(crate) fn add_events(&mut self, room: &Room, events: &[Event]) -> &mut Batch {
         let room_id = room.room_id.clone().unwrap_or_default();
-        let mut batch = RoomBatch { room: room.number, room_id, ..RoomBatch::default() };
-        let present: HashSet<&str> = events.iter().map(|event| event.id.as_str()).collect();
+        let mut batch = Batch { room: room.number, room_id, ..Batch::default() };
         for event in events {
-            batch.seen.push(event.id.clone());
             self.blind |= event.prev_events.is_none();
-            let absent = event.prev_events.iter().flatten().filter(|id| !present.contains(&***id));
-            batch.named.extend(absent.map(|id| (id.clone(), event.depth)));
+            let predecessors = event.prev_events.clone().unwrap_or_default();
+            batch.links.push(Link { id: event.id.clone(), depth: event.depth, predecessors });
             if event.kind == "m.room.encryption" && event.state_key.as_deref() == Some("") {
                 batch.blocked = Some(encrypted(&batch.room_id));
             }
@@ -66,37 +61,39 @@ impl Intake {
         let unpacked = unpack(version, &event.content);
         let decision = match &unpacked.envelope {
             Ok(envelope) => self.decide(topic, envelope, unpacked.hops),
-            Err(flaw) => Decision::Rejected(Reason::new(flaw.code(), flaw)),
+            Err(flaw) => Err(Refused { deferred: false, reason: Reason::new(flaw.code(), flaw) }),
         };
-        Carrier {
-            event_id: event.id.clone(),
+        let event = CarrierEvent {
+            id: event.id.clone(),
             sender: excerpt(&event.sender),
-            version: version.to_string(),
+            version,
             relay_id: unpacked.relay_id,
             hops: unpacked.hops,
-            envelope: unpacked.envelope.ok(),
-            decision,
-        }
+        };
+        Carrier { event, envelope: unpacked.envelope.ok(), decision }
     }
 
     /// Submits a refused carrier to admission again. Only a new decision is committed.
-    pub(crate) fn reconsider(&mut self, kept: KeptCarrier) {
-        let KeptCarrier { room, room_id, topic, mut carrier, .. } = kept;
-        let Some(envelope) = &carrier.envelope else { return };
-        let decision = self.decide(&topic, envelope, carrier.hops);
-        if decision != carrier.decision {
-            carrier.decision = decision;
-            let carriers = vec![carrier];
-            self.batches.push(RoomBatch { room, room_id, carriers, ..RoomBatch::default() });
+    pub(crate) fn reconsider(&mut self, topic: &Topic, kept: KeptCarrier) {
+        let KeptCarrier { room, room_id, event, refused, envelope, .. } = kept;
+        let (Some(bytes), Some(refused)) = (&envelope, refused) else { return };
+        let decision = self.decide(topic, bytes, event.hops);
+        if decision != Err(refused) {
+            let carriers = vec![Carrier { event, envelope, decision }];
+            self.batches.push(Batch { room, room_id, carriers, ..Batch::default() });
         }
     }
 
-    fn decide(&mut self, topic: &Topic, envelope: &[u8], hops: u32) -> Decision {
+    fn decide(
+        &mut self,
+        topic: &Topic,
+        envelope: &[u8],
+        hops: u32,
+    ) -> Result<(RecordId, u64), Refused> {
         let origin = Origin::Replica { topic: topic.clone(), hops: Some(hops.max(1)) };
-        match self.relay.admit(envelope, &origin) {
-            Ok(record) => Decision::Accepted(self.records.push_mut(record).entry.id),
-            Err(refusal) => Decision::from(&refusal),
-        }
+        let record = self.relay.admit(envelope, &origin).map_err(|why| Refused::from(&why))?;
+        let entry = &self.records.push_mut(record).entry;
+        Ok((entry.id, entry.size))
     }
 
     /// Stores the records, the decisions and the position in one transaction. A crash before it
@@ -104,18 +101,18 @@ impl Intake {
     /// store then holds.
     pub(crate) async fn commit(
         self,
-        matrix: &Matrix,
+        context: &Context,
         sync_token: Option<String>,
     ) -> Result<u64, Refusal> {
         let Self { relay, records, batches, blind } = self;
         if blind {
-            matrix.contact.saw_no_predecessors();
+            context.contact.saw_no_predecessors();
         }
         if batches.is_empty() && sync_token.is_none() {
             return Ok(0);
         }
-        let checkpoint = RoomsCheckpoint { now: matrix.clock.now(), sync_token, batches };
-        let outcomes = relay.commit(records, Some(Checkpoint::Rooms(checkpoint))).await?;
+        let now = context.clock.now();
+        let outcomes = context.rooms.take_in(relay, records, batches, sync_token, now).await?;
         Ok(outcomes.iter().flatten().count() as u64)
     }
 }

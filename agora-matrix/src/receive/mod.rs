@@ -6,15 +6,16 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::ports::{CarrierSet, Progress, Reason, RoomFilter};
 use agora_core::{Refusal, Relay};
 use http::StatusCode;
 
 pub(crate) use self::intake::Intake;
 use crate::backoff::PATIENT;
 use crate::client::{Detail, Failure, SyncReply};
+use crate::context::Context;
 use crate::publish::Stitcher;
-use crate::transport::Matrix;
+use crate::rooms::{CarrierSet, Progress, Reason};
+use crate::wire::RoomFilter;
 
 /// The pause after a reply with no events, should a homeserver not hold the request.
 const AFTER_NOTHING: Duration = Duration::from_millis(100);
@@ -25,7 +26,7 @@ const DEFERRED_BATCH: usize = 64;
 
 /// Follows the account's rooms from `since`. Never returns.
 pub(crate) async fn follow(
-    matrix: &Matrix,
+    context: &Context,
     relay: &Arc<Relay>,
     stitcher: &Stitcher,
     mut since: Option<String>,
@@ -34,12 +35,12 @@ pub(crate) async fn follow(
     // The first request, and the one after a failure, return at once to show that all is well.
     let mut wait = false;
     loop {
-        let delay = match sync(matrix, since.as_deref(), wait).await {
+        let delay = match sync(context, since.as_deref(), wait).await {
             Ok(reply) => {
                 let (token, quiet) = (reply.next_batch.clone(), reply.timelines.is_empty());
-                match take_in(matrix, relay, stitcher, since.clone(), reply).await {
+                match take_in(context, relay, stitcher, since.clone(), reply).await {
                     Ok(()) => {
-                        matrix.contact.synced(matrix.clock.now());
+                        context.contact.synced(context.clock.now());
                         (since, failures, wait) = (Some(token), 0, true);
                         if quiet {
                             tokio::time::sleep(AFTER_NOTHING).await;
@@ -53,12 +54,12 @@ pub(crate) async fn follow(
                 }
             }
             Err(failure) => {
-                matrix.contact.failed(&failure);
+                context.contact.failed(&failure);
                 // Starting over is safe: whatever the first reply leaves out is read as history.
                 if failure.has_status(StatusCode::BAD_REQUEST) && since.take().is_some() {
                     tracing::warn!(%failure, "the sync token is refused; starting over");
                 }
-                PATIENT.delay_after(&failure, failures)
+                failure.pause(PATIENT, failures)
             }
         };
         tokio::time::sleep(delay).await;
@@ -66,15 +67,15 @@ pub(crate) async fn follow(
     }
 }
 
-async fn sync(matrix: &Matrix, since: Option<&str>, wait: bool) -> Result<SyncReply, Failure> {
-    match matrix.homeserver.sync(since, Detail::Events, wait).await {
-        Err(Failure::Oversized) => matrix.homeserver.sync(since, Detail::Outline, false).await,
+async fn sync(context: &Context, since: Option<&str>, wait: bool) -> Result<SyncReply, Failure> {
+    match context.homeserver.sync(since, Detail::Events, wait).await {
+        Err(Failure::Oversized) => context.homeserver.sync(since, Detail::Outline, false).await,
         other => other,
     }
 }
 
 async fn take_in(
-    matrix: &Matrix,
+    context: &Context,
     relay: &Arc<Relay>,
     stitcher: &Stitcher,
     since: Option<String>,
@@ -86,7 +87,7 @@ async fn take_in(
         // A room that is not joined by now will be read whole once it is, and so lacks nothing.
         let filter =
             RoomFilter { room_id: Some(timeline.room_id.clone()), ..RoomFilter::default() };
-        let mut rooms = matrix.rooms.rooms(&filter).await?;
+        let mut rooms = context.rooms.rooms(&filter);
         rooms.retain(|room| room.joined);
         for room in &rooms {
             stitcher.observe(room, &timeline.events);
@@ -106,33 +107,36 @@ async fn take_in(
             }
         }
     });
-    intake.await.0.commit(matrix, token).await?;
-    matrix.wake.history.notify_one();
+    intake.await.0.commit(context, token).await?;
+    context.wake.history.notify_one();
     Ok(())
 }
 
 /// Offers deferred carriers to admission again and again. This needs no homeserver.
-pub(crate) async fn retry_deferred(matrix: &Matrix, relay: &Arc<Relay>) -> Infallible {
+pub(crate) async fn retry_deferred(context: &Context, relay: &Arc<Relay>) -> Infallible {
     loop {
-        if let Err(error) = reconsider_deferred(matrix, relay).await {
+        if let Err(error) = reconsider_deferred(context, relay).await {
             tracing::error!(%error, "cannot reconsider deferred records");
         }
         tokio::time::sleep(DEFERRED_INTERVAL).await;
     }
 }
 
-async fn reconsider_deferred(matrix: &Matrix, relay: &Arc<Relay>) -> Result<(), Refusal> {
+async fn reconsider_deferred(context: &Context, relay: &Arc<Relay>) -> Result<(), Refusal> {
     let mut after = 0;
     loop {
-        let batch = matrix.rooms.carriers(CarrierSet::Deferred, after, DEFERRED_BATCH).await?;
+        let batch = context.rooms.carriers(CarrierSet::Deferred, after, DEFERRED_BATCH).await?;
         let Some(last) = batch.last() else { return Ok(()) };
         after = last.sequence;
-        let fill = |intake: &mut Intake| {
+        let rooms = context.rooms.clone();
+        let fill = move |intake: &mut Intake| {
             for kept in batch {
-                intake.reconsider(kept);
+                if let Some(topic) = rooms.topic_of(kept.room) {
+                    intake.reconsider(&topic, kept);
+                }
             }
         };
-        Intake::gather(relay, fill).await.0.commit(matrix, None).await?;
+        Intake::gather(relay, fill).await.0.commit(context, None).await?;
         tokio::time::sleep(BETWEEN_DEFERRED_BATCHES).await;
     }
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use agora_core::ports::{Clock, PublicationState, RoomState};
+use agora_core::ports::{Clock, PublicationState};
+use agora_matrix::RoomState;
 
 use crate::fixture::{Bench, eventually, listing};
 use crate::stand_in::{Call, Fault};

@@ -5,15 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use agora_core::policy::Policy;
-use agora_core::ports::{
-    Clock, Found, MatrixStatus, Outbox, PublicationState, Replayed, RoomAction, RoomFilter,
-    RoomOrder, RoomReport, RoomState, RoomTarget, Store, SystemClock, TransportControl,
-};
+use agora_core::ports::{Clock, Found, Outbox, PublicationState, Store, SystemClock};
 use agora_core::{
     Caller, Draft, Identity, Origin, Outcome, Relay, RelayParts, Rights, SecretKey, Topic,
     VerifiedRecord,
 };
-use agora_matrix::{CarrierVersion, Config, Homeserver, Matrix, Parts, Role};
+use agora_matrix::{
+    CarrierVersion, Config, Homeserver, Matrix, MatrixStatus, Parts, Replayed, Role, RoomAction,
+    RoomFilter, RoomOrder, RoomReport, RoomState, RoomTarget,
+};
 use agora_store::{DataDir, SqliteStore};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
+use crate::control::Control;
 use crate::stand_in::{DOMAIN, StandIn};
 
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -76,13 +77,18 @@ pub(crate) struct Bench {
     pub(crate) store: Arc<SqliteStore>,
     pub(crate) relay: Arc<Relay>,
     pub(crate) matrix: Arc<Matrix>,
-    pub(crate) control: Arc<dyn TransportControl>,
+    pub(crate) control: Control,
     running: JoinSet<std::convert::Infallible>,
     directory: (DataDir, TempDir),
 }
 
 impl Bench {
     pub(crate) async fn start(adjust: impl FnOnce(&mut Setup)) -> Self {
+        Self::idle_in(TempDir::new().unwrap(), adjust).await.running()
+    }
+
+    /// Opens what is in `temporary`, and does not replicate.
+    pub(crate) async fn idle_in(temporary: TempDir, adjust: impl FnOnce(&mut Setup)) -> Self {
         let config = Config {
             role: Role::Canonical,
             relay_id: "relay.test".to_owned(),
@@ -97,7 +103,6 @@ impl Bench {
         let mut setup = Setup { config, timeout: 2 * PATIENCE, token };
         adjust(&mut setup);
         let clock = Arc::new(SkippingClock::default());
-        let temporary = TempDir::new().unwrap();
         let directory = (DataDir::lock(temporary.path()).unwrap(), temporary);
         Self::open(StandIn::start(clock.clone()).await, clock, setup, directory).await
     }
@@ -121,7 +126,7 @@ impl Bench {
         let parts = Parts {
             homeserver: homeserver.with_timeout(setup.timeout),
             token: Box::new(move || Ok(token.lock().clone())),
-            rooms: store.clone(),
+            state: store.clone(),
             outbox: store.clone(),
             clock: clock.clone(),
         };
@@ -135,10 +140,14 @@ impl Bench {
             transport: Some(matrix.clone()),
         };
         let relay = Relay::start(parts).await.unwrap();
-        let control = matrix.control(Arc::clone(&relay));
-        let mut running = JoinSet::new();
-        running.spawn(Arc::clone(&matrix).run(Arc::clone(&relay)));
+        let control = Control(matrix.control(Arc::clone(&relay)));
+        let running = JoinSet::new();
         Self { server, clock, setup, store, relay, matrix, control, running, directory }
+    }
+
+    fn running(mut self) -> Self {
+        self.running.spawn(Arc::clone(&self.matrix).run(Arc::clone(&self.relay)));
+        self
     }
 
     /// Drops replication wherever it stands, as a crash would.
@@ -153,7 +162,7 @@ impl Bench {
         store.close().await;
         assert_eq!(agora_store::audit(directory.0.path()).await.unwrap().problems, [""; 0]);
         adjust(&mut setup);
-        Self::open(server, clock, setup, directory).await
+        Self::open(server, clock, setup, directory).await.running()
     }
 
     /// [`eventually`], with every pause cut short: time leaps, and the relay's loops are woken.
@@ -222,13 +231,13 @@ impl Bench {
     }
 
     pub(crate) async fn status(&self) -> MatrixStatus {
-        self.control.status().await.unwrap()
+        self.control.status().await
     }
 
     pub(crate) async fn room(&self, key: &str) -> RoomReport {
         let filter = RoomFilter { topic: Some(topic(key)), ..RoomFilter::default() };
-        eventually(async || !self.control.rooms(&filter).await.unwrap().is_empty()).await;
-        self.control.rooms(&filter).await.unwrap().remove(0)
+        eventually(async || !self.control.rooms(&filter).await.is_empty()).await;
+        self.control.rooms(&filter).await.remove(0)
     }
 
     pub(crate) async fn await_room(&self, key: &str, state: RoomState) -> RoomReport {

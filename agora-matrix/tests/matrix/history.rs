@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use agora_core::ports::{HoldKind, RoomAction, RoomState};
+use agora_core::ports::{Edit, TransportState};
+use agora_matrix::{HoldKind, RoomAction, RoomState};
 use serde_json::json;
 
-use crate::fixture::{Bench, eventually, listing};
+use crate::fixture::{Bench, eventually, listing, topic};
 use crate::stand_in::{Call, Fault};
 
 /// A relay that is up to date with each of `topics`.
@@ -101,6 +102,32 @@ async fn an_accepted_gap_stays_incomplete_until_a_rescan_fills_it() {
 }
 
 #[tokio::test]
+async fn a_forgotten_event_is_found_again_and_a_source_is_never_forgotten() {
+    let bench = following(&["a"]).await;
+    let forget = async || {
+        let everything = Edit::Remove("matrix.seen", vec![]..vec![0xff]);
+        bench.store.edit(vec![everything]).await.unwrap();
+    };
+    bench.receives(&bench.published_elsewhere("a", 130)).await;
+    bench.await_room("a", RoomState::Complete).await;
+    let before = bench.server.requests(Call::History).len();
+    forget().await;
+    bench.receives(&bench.published_elsewhere("a", 1)).await;
+    assert_eq!(bench.room("a").await.state, RoomState::Complete);
+    assert_eq!(bench.server.requests(Call::History).len(), before);
+
+    bench
+        .server
+        .append(&topic("a"), json!({"type": "org.orbiplex.agora.record.v2", "content": {}}));
+    eventually(async || bench.status().await.counts.rejected_carriers == 1).await;
+    forget().await;
+    bench.receives(&bench.published_elsewhere("a", 1)).await;
+    eventually(async || bench.server.requests(Call::History).len() > before).await;
+    bench.await_room("a", RoomState::Complete).await;
+    assert_eq!(bench.server.requests(Call::History).len(), before + 1);
+}
+
+#[tokio::test]
 async fn an_end_that_comes_early_is_not_believed() {
     let bench = following(&["a"]).await;
     let nothing = Fault::Reply(200, json!({"start": "0", "chunk": []}));
@@ -168,7 +195,7 @@ async fn an_absurd_delay_stops_all_history_until_it_is_ignored() {
 
     bench.act(RoomAction::IgnoreRetryAfter, "a").await.unwrap();
     bench.receives(&[behind, waiting].concat()).await;
-    let [entry] = &bench.control.audit_trail(10).await.unwrap()[..] else { panic!("one entry") };
+    let [entry] = &bench.control.audit_trail().await[..] else { panic!("one entry") };
     let hold = entry.before.hold.as_ref().unwrap();
     assert_eq!((hold.kind, &hold.delay_ms), (HoldKind::Implausible, &u64::MAX.to_string()));
 }

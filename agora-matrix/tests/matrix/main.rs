@@ -2,9 +2,11 @@
 //! produce on demand. What real Synapse does is tried in `evidence/matrix`.
 
 mod clock;
+mod control;
 mod fixture;
 mod history;
 mod operator;
 mod publishing;
 mod receiving;
 mod stand_in;
+mod upgrade;

@@ -1,12 +1,10 @@
 use std::time::Duration;
 
 use agora_core::policy::{AclRule, NymPolicy, Policy, ScopedClaimPolicy};
-use agora_core::ports::{
-    Carrier, CarrierSet, Checkpoint, Clock, Decision, MAX_DEFERRED, Reason, Replayed, RoomAction,
-    RoomBatch, RoomOrder, RoomReport, RoomState, RoomTarget, RoomsCheckpoint, Transport,
-};
+use agora_core::ports::{Clock, Edit, Note, Transport, TransportState};
 use agora_core::{Code, Draft, NymCertificate, SecretKey, VerifiedRecord};
-use serde_json::json;
+use agora_matrix::{Replayed, RoomAction, RoomOrder, RoomReport, RoomState, RoomTarget};
+use serde_json::{Value, json};
 
 use crate::fixture::{Bench, eventually, listing, order, topic};
 use crate::stand_in::{Call, Fault, V2, carrier};
@@ -32,7 +30,7 @@ async fn each_room_of_an_order_stands_alone_and_only_successes_are_audited() {
     let errors: Vec<_> = results.iter().map(|r| r.objection.as_ref().map(|o| &*o.error)).collect();
     let stale = Some("stale-revision");
     assert_eq!(errors, [stale, None, stale, Some("room-unknown")]);
-    let [entry] = &bench.control.audit_trail(10).await.unwrap()[..] else { panic!("one entry") };
+    let [entry] = &bench.control.audit_trail().await[..] else { panic!("one entry") };
     assert_eq!((&*entry.actor, entry.before.room), ("night shift", b.room));
 }
 
@@ -84,7 +82,7 @@ async fn sources_are_bounded_and_go_with_their_record_for_good() {
     }
     bench.receives(&bench.published_elsewhere("a", 1)).await;
     let room = bench.await_room("a", RoomState::Complete).await.room;
-    let kept = async || bench.control.carriers(CarrierSet::Room(room), 0, 99).await.unwrap().len();
+    let kept = async || bench.control.carriers(json!({"room": room})).await.len();
     assert_eq!(kept().await, 16 + 1);
 
     bench.relay.erase(record.id()).await.unwrap();
@@ -110,27 +108,8 @@ async fn only_the_newest_refusals_are_kept() {
     assert!(first.next.is_some());
 }
 
-/// Commits `count` events with `record` in them, as if admission had said "not now".
-async fn defer(bench: &Bench, record: &VerifiedRecord, count: u64) {
-    let room = bench.await_room("a", RoomState::Complete).await;
-    let carrier = |number| Carrier {
-        event_id: format!("$deferred{number}"),
-        sender: "@other:elsewhere.test".to_owned(),
-        version: "v2".to_owned(),
-        relay_id: None,
-        hops: 1,
-        envelope: Some(record.canonical().to_owned().into()),
-        decision: Decision::Deferred(Reason::new("overloaded", "not now")),
-    };
-    let (room_id, carriers) = (room.room_id.unwrap(), (0..count).map(carrier).collect());
-    let batches = vec![RoomBatch { room: room.room, room_id, carriers, ..RoomBatch::default() }];
-    let checkpoint = RoomsCheckpoint { now: bench.clock.now(), sync_token: None, batches };
-    bench.relay.commit(Vec::new(), Some(Checkpoint::Rooms(checkpoint))).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
-    let bench = Bench::start(listing(&["a"])).await;
+/// Publishes a record that is deferred, and returns it with the policy that admits it.
+async fn defer_a_claim(bench: &Bench) -> ([VerifiedRecord; 1], Policy) {
     let (council, nym, now) = (SecretKey::generate(), SecretKey::generate(), bench.clock.now());
     let policy = |revocations_as_of| Policy {
         nym: NymPolicy {
@@ -149,6 +128,13 @@ async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
     let claimed = [draft.sign_with_claim(&nym, now, until).unwrap()];
     bench.server.publish(&claimed);
     bench.receives(&bench.published_elsewhere("a", 1)).await;
+    (claimed, policy(Some(now)))
+}
+
+#[tokio::test]
+async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
+    let bench = Bench::start(listing(&["a"])).await;
+    let (claimed, admitting) = defer_a_claim(&bench).await;
     assert_eq!(bench.status().await.counts.deferred_carriers, 1);
     assert!(!bench.has(&claimed[0]).await);
 
@@ -156,7 +142,7 @@ async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
     bench.server.inject(Call::Sync, [Fault::error(401, "M_UNKNOWN_TOKEN")]);
     bench.server.append(&topic("unfollowed"), json!({"type": "noise", "content": {}}));
     eventually(async || !bench.status().await.connected).await;
-    bench.relay.set_policy(policy(Some(now))).await.unwrap();
+    bench.relay.set_policy(admitting).await.unwrap();
     bench.receives(&claimed).await;
     assert_eq!(bench.status().await.counts.deferred_carriers, 0);
 }
@@ -166,7 +152,16 @@ async fn a_deferred_record_too_many_leaves_its_room_incomplete() {
     let bench = Bench::start(listing(&["a"])).await;
     bench.await_room("a", RoomState::Complete).await;
     let bench = bench.stopped().await;
-    defer(&bench, &bench.record("a"), MAX_DEFERRED + 1).await;
+    // Sending so many would take minutes, so the count is set directly.
+    let note = bench.store.note("matrix", "summary".into()).await.unwrap().unwrap();
+    let mut summary: Value = serde_json::from_slice(&note.value).unwrap();
+    summary["deferred"] = json!(9999);
+    let note = Note { value: summary.to_string().into(), ..note };
+    bench.store.edit(vec![Edit::Put("matrix", note)]).await.unwrap();
+    let bench = bench.restart(|_| ()).await;
+    defer_a_claim(&bench).await;
+    assert_eq!(bench.room("a").await.state, RoomState::Complete);
+    defer_a_claim(&bench).await;
     assert_eq!(bench.room("a").await.state, RoomState::Incomplete);
 
     let report = bench.matrix.report().await;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use agora_core::Code;
-use agora_core::ports::{PublicationState as State, RoomAction, RoomState};
-use agora_matrix::CarrierVersion;
+use agora_core::ports::PublicationState as State;
+use agora_matrix::{CarrierVersion, RoomAction, RoomFilter, RoomState};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, topic};
@@ -73,8 +73,11 @@ async fn forbidden_blocks_after_three_attempts_until_retried() {
     assert_eq!(bench.status().await.attention, ["1 publication(s) are blocked until retried"]);
 
     bench.await_room("a", RoomState::Complete).await;
+    let troubled = RoomFilter { troubled: true, ..RoomFilter::default() };
+    assert_eq!(bench.control.rooms(&troubled).await[0].blocked_publications, 1);
     bench.act(RoomAction::Retry, "a").await.unwrap();
     eventually(async || bench.state(&refused).await == State::Forwarded).await;
+    assert!(bench.control.rooms(&troubled).await.is_empty());
     let sends = bench.server.requests(Call::Send);
     assert_eq!(sends.len(), 5);
     assert_eq!(sends[4].path, sends[0].path);

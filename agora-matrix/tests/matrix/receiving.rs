@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use agora_core::b64;
-use agora_core::ports::{CarrierSet, PublicationState, RoomFilter, RoomState, TopicUse, Transport};
-use agora_matrix::Role;
+use agora_core::ports::{PublicationState, TopicUse, Transport};
+use agora_matrix::{Role, RoomFilter, RoomState};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, listing, topic};
@@ -27,8 +27,8 @@ async fn each_refusal_is_kept_with_its_reason() {
     bench.receives(&bench.published_elsewhere("a", 1)).await;
     bench.await_room("a", RoomState::Complete).await;
 
-    let kept = bench.control.carriers(CarrierSet::Rejected, 0, 10).await.unwrap();
-    let reasons: Vec<_> = kept.iter().filter_map(|carrier| carrier.reason.as_deref()).collect();
+    let kept = bench.control.carriers(json!({"decision": "rejected"})).await;
+    let reasons: Vec<_> = kept.iter().filter_map(|carrier| carrier["reason"].as_str()).collect();
     let malformed = "malformed_json";
     let by_parser = ["carrier-byte-order-mark", malformed, malformed, malformed];
     assert_eq!(reasons[..4], by_parser);
@@ -46,15 +46,18 @@ async fn sources_keep_their_bytes_and_other_bytes_are_noted() {
     }
     let legacy = json!({"type": "org.orbiplex.agora.record.v1", "content": record.members()});
     bench.server.append(&topic("a"), legacy);
-    let sources = async || bench.control.carriers(CarrierSet::Record(record.id()), 0, 9).await;
-    eventually(async || sources().await.unwrap().len() == 4).await;
+    let sources = async || bench.control.carriers(json!({"record": record.id()})).await;
+    eventually(async || sources().await.len() == 4).await;
 
-    let sources = sources().await.unwrap();
-    let seen: Vec<_> = sources.iter().map(|s| (s.envelope.clone(), s.reason.as_deref())).collect();
+    let sources = sources().await;
+    let seen: Vec<_> = sources
+        .iter()
+        .map(|s| (s["envelope/bytes"].as_str().map(str::to_owned), s["reason"].as_str()))
+        .collect();
     let first = (Some(b64::encode(&spaced)), None);
     let other = (Some(b64::encode(canonical)), Some("alternate-envelope-bytes"));
     assert_eq!(seen, [first.clone(), other, first, (None, None)]);
-    assert_eq!(sources[0].sender, "@other:elsewhere.test");
+    assert_eq!(sources[0]["sender"], "@other:elsewhere.test");
     assert_eq!(bench.state(&record).await, PublicationState::NotRequested);
 }
 
@@ -121,7 +124,7 @@ async fn a_cache_follows_what_is_read_up_to_its_limit_and_creates_nothing() {
     })
     .await;
     let followed = async || {
-        let rooms = bench.control.rooms(&RoomFilter::default()).await.unwrap();
+        let rooms = bench.control.rooms(&RoomFilter::default()).await;
         rooms.iter().map(|room| room.topic.to_string()).collect::<Vec<_>>()
     };
     for name in ["private/x", "roomless"] {

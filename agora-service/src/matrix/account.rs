@@ -42,7 +42,7 @@ impl Account {
         let parts = Parts {
             homeserver,
             token: Box::new(move || files::read_token(&token_file).map_err(|e| format!("{e:#}"))),
-            rooms: store.clone(),
+            state: store.clone(),
             outbox: store.clone(),
             clock: Arc::new(SystemClock),
         };

@@ -4,11 +4,12 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use agora_core::Topic;
-use agora_core::ports::{
-    AuditEntry, MAX_LISTED, MatrixStatus, Replayed, RoomAction, RoomFilter, RoomNumber, RoomOrder,
-    RoomReport, RoomResult, RoomTarget, Stuck,
-};
+use agora_core::ports::Stuck;
 use agora_http::client::{Client, ClientError};
+use agora_matrix::{
+    AuditEntry, MatrixStatus, Replayed, RoomAction, RoomFilter, RoomNumber, RoomOrder, RoomReport,
+    RoomResult, RoomTarget,
+};
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use reqwest::Method;
@@ -20,6 +21,7 @@ use super::show;
 use crate::commands::Connection;
 use crate::output;
 
+const ROOMS_PER_PAGE: usize = 500;
 const STUCK_SHOWN: usize = 20;
 
 /// Look at replication through Matrix, and repair it
@@ -169,7 +171,7 @@ impl Session {
     }
 
     async fn rooms(&self, mut filter: RoomFilter) -> anyhow::Result<Vec<RoomReport>> {
-        filter.limit = Some(MAX_LISTED);
+        filter.limit = Some(ROOMS_PER_PAGE);
         let mut rooms = Vec::new();
         loop {
             let page: Vec<RoomReport> = self.list("rooms", "rooms", &filter).await?;

@@ -1,8 +1,7 @@
 //! The operator routes' answers as text for a terminal.
 
-use agora_core::ports::{
-    AuditEntry, Backlog, MatrixStatus, Replayed, RoomAction, RoomReport, RoomResult, Stuck,
-};
+use agora_core::ports::{Backlog, Stuck};
+use agora_matrix::{AuditEntry, MatrixStatus, Replayed, RoomAction, RoomReport, RoomResult};
 
 use crate::output::printable;
 

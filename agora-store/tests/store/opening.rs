@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agora_core::policy::Policy;
-use agora_core::ports::{Store, StoreError};
+use agora_core::ports::{Store, StoreError, TransportState};
 use agora_core::{
     Clock, Digest, Draft, Identity, Origin, Relay, RelayParts, SecretKey, SystemClock,
 };
@@ -117,9 +117,9 @@ async fn a_damaged_or_foreign_database_is_refused_untouched() {
 async fn damage_that_a_read_meets_stops_all_writing() {
     let folder = filled().await;
     let mut connection = connect(folder.path()).await;
-    // No write goes near this table.
+    // No write goes near this index.
     let (page, size): (u32, u32) = sqlx::query_as(
-        "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'mirror_cursors'",
+        "SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'sqlite_autoindex_transport_state_1'",
     )
     .fetch_one(&mut connection)
     .await
@@ -132,7 +132,7 @@ async fn damage_that_a_read_meets_stops_all_writing() {
 
     let store = Arc::new(open(folder.path()).await.unwrap());
     assert!(add(&store, "before").await);
-    let read = store.mirror_cursor(&"t".parse().unwrap()).await;
+    let read = store.note("any", b"key".into()).await;
     assert!(matches!(read, Err(StoreError::Corrupt(_))), "{read:?}");
     assert!(store.fault().unwrap().contains("damaged"));
     let write = store.set_hidden(Digest::of("any"), true).await;

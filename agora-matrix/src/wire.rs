@@ -1,21 +1,58 @@
 //! What an operator can see of replication through Matrix, and do about it.
 //!
-//! These types are also the bodies of the operator routes.
+//! These types are the bodies of the operator routes.
 
 use std::collections::BTreeMap;
 
-use async_trait::async_trait;
+use agora_core::Topic;
+use agora_core::ports::Backlog;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Backlog, CarrierSet, Hold, RoomNumber, StoreError, WalkKind};
-use crate::{RecordId, Refusal, Topic};
+/// The relay's own number for a topic's room under one domain. Never reused.
+pub type RoomNumber = i64;
 
-/// The most rooms in one [`RoomOrder`].
-pub const MAX_ROOMS_PER_ORDER: usize = 100;
+/// A `Retry-After` on a history request. It binds the history of every room.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// Who ends it.
+    pub kind: HoldKind,
+    /// The earliest time for the next request. `None` if the delay is not believed.
+    pub not_before: Option<Timestamp>,
+    /// The delay as demanded, in decimal: it may exceed any integer type.
+    pub delay_ms: String,
+}
 
-/// The most entries in one listing.
-pub const MAX_LISTED: usize = 500;
+impl Hold {
+    pub(crate) fn needs_operator(&self) -> bool {
+        self.kind != HoldKind::Waiting
+    }
+}
+
+/// How a [`Hold`] ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HoldKind {
+    /// By itself.
+    Waiting,
+    /// By an operator's retry, once the time has come.
+    OverCeiling,
+    /// By an operator's decision to ignore it.
+    Implausible,
+}
+
+/// The purpose of a walk through a room's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WalkKind {
+    /// What a limited sync left out.
+    Span,
+    /// Everything, seen before or not.
+    Whole,
+    /// Down to the missing events.
+    #[default]
+    Search,
+}
 
 /// Where a room stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,7 +96,7 @@ pub struct RoomFilter {
     pub troubled: bool,
     /// Only rooms with a greater number.
     pub after: RoomNumber,
-    /// How many at most, up to [`MAX_LISTED`], which is the default.
+    /// How many at most.
     pub limit: Option<usize>,
 }
 
@@ -134,38 +171,6 @@ pub struct MatrixStatus {
     pub attention: Vec<String>,
 }
 
-/// A Matrix event that carried a record, or claimed to, as the operator sees it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CarrierReport {
-    /// Its place in the order of local admission.
-    pub sequence: i64,
-    /// The Matrix id of its room.
-    pub room_id: String,
-    /// Its Matrix id.
-    pub event_id: String,
-    /// Its sender, as the homeserver vouches.
-    pub sender: String,
-    /// `v1` or `v2`.
-    pub version: String,
-    /// The relay that it names. Nothing vouches for that.
-    #[serde(rename = "relay/id")]
-    pub relay_id: Option<String>,
-    /// When it was first read.
-    pub received_at: Timestamp,
-    /// `accepted`, `rejected` or `deferred`.
-    pub decision: String,
-    /// The record, if accepted.
-    #[serde(rename = "record/id")]
-    pub record_id: Option<RecordId>,
-    /// The code of the refusal, or the note `alternate-envelope-bytes`.
-    pub reason: Option<String>,
-    /// The cause of the refusal.
-    pub message: Option<String>,
-    /// The exact bytes that a v2 event carried, in base64url.
-    #[serde(rename = "envelope/bytes")]
-    pub envelope: Option<String>,
-}
-
 /// Something that an operator can do to a room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -192,7 +197,7 @@ impl std::fmt::Display for RoomAction {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RoomOrder {
-    /// From one to [`MAX_ROOMS_PER_ORDER`] rooms.
+    /// From one to a hundred rooms.
     pub rooms: Vec<RoomTarget>,
     /// For the audit trail. Required to accept a gap or to ignore a delay.
     #[serde(default)]
@@ -267,28 +272,4 @@ pub struct AuditEntry {
     pub reason: Option<String>,
     /// The room just before, with its revision, its gap and any delay that was demanded.
     pub before: RoomReport,
-}
-
-/// The operator's side of replication through Matrix.
-#[async_trait]
-pub trait TransportControl: Send + Sync + 'static {
-    /// Replication at a glance.
-    async fn status(&self) -> Result<MatrixStatus, StoreError>;
-
-    /// Followed rooms that match, by number.
-    async fn rooms(&self, filter: &RoomFilter) -> Result<Vec<RoomReport>, StoreError>;
-
-    /// Up to `limit` carriers whose sequence is past `after`, in that order.
-    async fn carriers(
-        &self,
-        set: CarrierSet,
-        after: i64,
-        limit: usize,
-    ) -> Result<Vec<CarrierReport>, StoreError>;
-
-    /// The newest `limit` entries of the audit trail, newest first.
-    async fn audit_trail(&self, limit: usize) -> Result<Vec<AuditEntry>, StoreError>;
-
-    /// Applies `action` to each room that allows it, and reports on every one.
-    async fn act(&self, action: RoomAction, order: RoomOrder) -> Result<Vec<RoomResult>, Refusal>;
 }
