@@ -1,6 +1,6 @@
 //! Proof, for one request to one relay, that the caller holds a key.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
-    Code, Digest, InvalidText, PublicKey, Refusal, SecretKey, Signature, b64, json, random_bytes,
+    Claim, Claimant, Code, Digest, InvalidText, Pool, PoolSize, PublicKey, Refusal, SecretKey,
+    Signature, b64, json, random_bytes,
 };
 
 /// How far a proof's time may be from the relay's, in milliseconds.
 const FRESH_MS: i64 = 60_000;
-const MAX_SPENT: usize = 100_000;
+/// Anyone can make proofs for an author's listing. The reserve is for the holders of passports.
+const SPENT: PoolSize = PoolSize { public: 60_000, reserve: 40_000, share: 15_000 };
 
 /// What a [`KeyProof`] vouches for.
 #[derive(Debug, Clone, Copy)]
@@ -97,7 +99,8 @@ pub(crate) struct KeyProofs(Mutex<Spent>);
 struct Spent {
     /// Proofs older than this may have been taken and forgotten, by this process or the last.
     horizon_ms: i64,
-    by_time: BTreeSet<(i64, [u8; 16])>,
+    by_time: BTreeMap<(i64, [u8; 16]), Claim>,
+    room: Pool,
 }
 
 impl KeyProofs {
@@ -105,7 +108,8 @@ impl KeyProofs {
     pub(crate) fn new(started_at: Timestamp) -> Self {
         Self(Mutex::new(Spent {
             horizon_ms: started_at.as_millisecond(),
-            by_time: BTreeSet::new(),
+            by_time: BTreeMap::new(),
+            room: Pool::new("key proofs in a minute", SPENT),
         }))
     }
 
@@ -115,6 +119,7 @@ impl KeyProofs {
         proof: &KeyProof,
         holder: PublicKey,
         request: ProvenRequest<'_>,
+        claimant: Claimant,
         now: Timestamp,
     ) -> Result<(), Refusal> {
         let refuse =
@@ -131,20 +136,43 @@ impl KeyProofs {
             return refuse("is not signed for this request to this relay");
         }
         let mut spent = self.0.lock();
-        while let Some(&(oldest_ms, _)) = spent.by_time.first()
+        while let Some((&(oldest_ms, _), _)) = spent.by_time.first_key_value()
             && oldest_ms < now_ms - FRESH_MS
         {
             spent.by_time.pop_first();
             spent.horizon_ms = spent.horizon_ms.max(oldest_ms + 1);
         }
-        if spent.by_time.len() >= MAX_SPENT {
-            return Err(
-                Code::Overloaded.because("too many key proofs were used in the last minute")
-            );
-        }
-        if issued_at_ms < spent.horizon_ms || !spent.by_time.insert((issued_at_ms, nonce)) {
+        if issued_at_ms < spent.horizon_ms || spent.by_time.contains_key(&(issued_at_ms, nonce)) {
             return refuse("was used before, or is older than the relay's start; make a new one");
         }
+        let place = spent.room.take(claimant, 1)?;
+        spent.by_time.insert((issued_at_ms, nonce), place);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rank;
+
+    #[test]
+    fn strangers_leave_room_for_passports_and_get_theirs_back_in_a_minute() {
+        let (key, start) = (SecretKey::from_seed(&[1; 32]), Timestamp::UNIX_EPOCH);
+        let proofs = KeyProofs::new(start);
+        proofs.0.lock().room = Pool::new("proofs", PoolSize { public: 2, reserve: 1, share: 1 });
+        let spend = |rank, address: u8, now| {
+            let request =
+                ProvenRequest { relay: key.public(), method: "GET", resource: "r", body: b"" };
+            let claimant = Claimant { rank, client: Some([192, 0, 2, address].into()) };
+            let proof = KeyProof::new(&key, request, now);
+            proofs.spend(&proof, key.public(), request, claimant, now).map_err(|no| no.code())
+        };
+        assert_eq!(spend(Rank::Stranger, 1, start), Ok(()));
+        assert_eq!(spend(Rank::Stranger, 1, start), Err(Code::RateLimited));
+        assert_eq!(spend(Rank::Stranger, 2, start), Ok(()));
+        assert_eq!(spend(Rank::Stranger, 3, start), Err(Code::Overloaded));
+        assert_eq!(spend(Rank::Known, 1, start), Ok(()));
+        assert_eq!(spend(Rank::Stranger, 1, Timestamp::from_second(61).unwrap()), Ok(()));
     }
 }

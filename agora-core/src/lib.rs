@@ -34,6 +34,7 @@ pub mod json;
 mod key;
 mod key_proof;
 pub mod policy;
+mod pool;
 pub mod ports;
 mod query;
 mod record;
@@ -54,6 +55,7 @@ pub use backoff::Backoff;
 pub use digest::{Digest, Fingerprint, RecordId};
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
+pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
 pub use ports::{Clock, Removal, SystemClock};
 pub use query::{Filter, Query, Scope};
 pub use record::{

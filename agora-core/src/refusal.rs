@@ -47,6 +47,7 @@ codes! {
     RecordGone = "record_gone",
     RecordTooLarge = "record_too_large",
     PayloadTooLarge = "payload_too_large",
+    UnsupportedMediaType = "unsupported_media_type",
     InvalidEnvelope = "invalid_envelope",
     NumberNotInteroperable = "number_not_interoperable",
     TopicMismatch = "topic_mismatch",

@@ -11,6 +11,8 @@ pub mod client;
 mod listener;
 #[cfg(feature = "server")]
 pub mod router;
+#[cfg(feature = "server")]
+mod shares;
 pub mod tls;
 
 #[cfg(feature = "server")]

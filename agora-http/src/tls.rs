@@ -90,6 +90,7 @@ impl ServerCertificate {
         self.0.store(renewed.0.into_inner());
     }
 
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the listener calls it"))]
     pub(crate) fn acceptor(&self) -> TlsAcceptor {
         self.0.load_full().into()
     }

@@ -106,6 +106,7 @@ fn main() -> ExitCode {
     let run = || {
         logging.start()?;
         let runtime = tokio::runtime::Runtime::new()?;
+        runtime.spawn(lifecycle::keep_returning_memory());
         let result = runtime.block_on(Box::pin(command.run()));
         // A thread that still waits for standard input must not keep the process alive.
         runtime.shutdown_background();

@@ -51,7 +51,7 @@ async function behindNginx(t, config = "", edit = (site) => site) {
   const scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (use) => `${use}_temp_path ${use};`,
   );
-  const main = `daemon off; pid pid; user ${userInfo().username}; events {}
+  const main = `daemon off; pid pid; user ${userInfo().username}; events { worker_connections 768; }
     http { access_log off; gzip on; ${scratch.join(" ")}\n${site} }`;
   const args = ["-e", "stderr", "-p", folderWith({ "nginx.conf": main }), "-c", "nginx.conf"];
   const nginx = spawn("/usr/sbin/nginx", args, { stdio: "inherit" });
@@ -128,6 +128,32 @@ test("limits count each client by its own address, whatever it claims", async (t
   const refusal = await subscribe("127.0.0.2", { "x-forwarded-for": "127.0.0.4" });
   assert.equal(refusal.statusCode, 429);
   assert.match((await json(refusal)).message, /^127\.0\.0\.2 /);
+});
+
+test("more streams than Debian's nginx can hold do not stop publishing", async (t) => {
+  const { ask } = await behindNginx(t);
+  const statuses = [];
+  for (let n = 0; n < 400; n++) {
+    const localAddress = `127.0.0.${2 + (n % 20)}`;
+    statuses.push((await ask("/agora/v1/agora/subscribe?topic=t", { localAddress })).statusCode);
+  }
+  assert.deepEqual(statuses, [...Array(256).fill(200), ...Array(144).fill(503)]);
+  const body = JSON.stringify(author.sign(comment("t", "still"))[0]);
+  assert.equal((await ask("/agora/v1/agora/topics/t/records", { body })).statusCode, 201);
+});
+
+test("one stream can carry 32 of the longest topics", async (t) => {
+  const { ask } = await behindNginx(t);
+  const topics = Array.from({ length: 32 }, (_, n) => ["topic", `${n}${"ż".repeat(255)}`]);
+  const stream = await ask(`/agora/v1/agora/subscribe?${new URLSearchParams(topics)}`);
+  assert.equal(stream.statusCode, 200);
+});
+
+test("links keep the prefix", async (t) => {
+  const { relay, ask } = await behindNginx(t);
+  const path = `/agora/v1/agora/records/${(await relay.publish(comment("t", "linked")))[0]}`;
+  assert.equal((await ask(path)).headers.link, `<${path}/publication>; rel="publication"`);
+  assert.deepEqual((await json(await ask("/agora/v1/openapi.json"))).servers, [{ url: "/agora" }]);
 });
 
 test("local topics and the metrics stay behind the proxy", async (t) => {

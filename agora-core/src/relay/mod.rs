@@ -29,7 +29,9 @@ pub use self::topic_list::TopicList;
 use crate::key_proof::KeyProofs;
 use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Standing, Store, StoreError, TopicUse, Transport};
-use crate::{Author, Code, KeyProof, ProvenRequest, PublicKey, Refusal, SecretKey, Topic};
+use crate::{
+    Author, Claimant, Code, KeyProof, ProvenRequest, PublicKey, Refusal, SecretKey, Topic,
+};
 
 /// What a relay is for as long as it runs.
 #[derive(Debug)]
@@ -160,9 +162,10 @@ impl Relay {
         method: &str,
         resource: &str,
         body: &[u8],
+        claimant: Claimant,
     ) -> Result<(), Refusal> {
         let request = ProvenRequest { relay: self.public_key(), method, resource, body };
-        self.key_proofs.spend(proof, holder, request, self.now())
+        self.key_proofs.spend(proof, holder, request, claimant, self.now())
     }
 
     fn announce(&self, commit: &Commit) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, ArtifactId, Entry, MAX_ENTRY_BYTES, Passport, VaultSubject};
 use crate::ports::{Artifact, Handle, Holdings, Put, StoreError, VaultStore};
-use crate::{Code, KeyProof, Query, Refusal, Relay, b64, time};
+use crate::{Claimant, Code, KeyProof, Query, Refusal, Relay, b64, time};
 
 const PURGE_INTERVAL: Duration = Duration::from_mins(1);
 
@@ -67,10 +67,18 @@ impl Vault {
         proof: &KeyProof,
         access: Access<'_>,
         body: &[u8],
+        claimant: Claimant,
     ) -> Result<(), Refusal> {
         // The passport first, so that strangers cannot fill the table of spent proofs.
         self.screen(passport, proof, access)?;
-        self.relay.spend_proof(proof, proof.key(), access.method(), &access.resource(), body)
+        self.relay.spend_proof(
+            proof,
+            proof.key(),
+            access.method(),
+            &access.resource(),
+            body,
+            claimant,
+        )
     }
 
     /// Stores an entry. `Ok` means that it is on disk.
@@ -150,7 +158,10 @@ impl Vault {
         let end = found.more_after.map_or("]}".to_owned(), |handle| {
             format!(r#"],"next_cursor":"{}"}}"#, b64::encode(handle.to_be_bytes()))
         });
-        Ok([br#"{"entries":["#, &found.entries.join(&b',')[..], end.as_bytes()].concat())
+        let mut parts = vec![&br#"{"entries":["#[..]];
+        parts.extend(found.entries.iter().flat_map(|entry| [b",", &entry[..]]).skip(1));
+        parts.push(end.as_bytes());
+        Ok(parts.concat())
     }
 
     /// What the whole vault holds.

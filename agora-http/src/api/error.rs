@@ -5,7 +5,7 @@ use std::time::Duration;
 use agora_core::ports::StoreError;
 use agora_core::{Code, Refusal};
 use axum::Json;
-use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{ACCEPT_ENCODING, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
@@ -38,7 +38,7 @@ impl From<StoreError> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let code = self.refusal.code();
-        let mut response = (status_of(code), Json(self.refusal)).into_response();
+        let mut response = (status_of(code), Json(&self.refusal)).into_response();
         let headers = response.headers_mut();
         match code {
             Code::RateLimited | Code::Overloaded | Code::RevocationsStale => {
@@ -47,8 +47,13 @@ impl IntoResponse for ApiError {
             Code::Unauthorized => {
                 headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
             }
+            Code::UnsupportedMediaType => {
+                headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            }
             _ => {}
         }
+        // For the gate, which notes the refusals that admission never saw.
+        response.extensions_mut().insert(self.refusal);
         response
     }
 }
@@ -72,6 +77,7 @@ pub(super) fn status_of(code: Code) -> StatusCode {
         Code::Conflict | Code::VaultConflict => StatusCode::CONFLICT,
         Code::RecordGone => StatusCode::GONE,
         Code::RecordTooLarge | Code::PayloadTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
         Code::InvalidEnvelope
         | Code::NumberNotInteroperable
         | Code::TopicMismatch

@@ -3,18 +3,17 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
-use agora_core::{Code, Rights};
+use agora_core::{Claim, Code, Refusal, Rights};
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use tokio::sync::SemaphorePermit;
 use tower::{Layer, ServiceExt, service_fn};
 
 use super::error::{Answer, ApiError};
 use super::visitor::Visitor;
-use super::{Api, PREFIX, Shared, upload, vault};
+use super::{Api, PREFIX, Shared, downloads, ingest, vault};
 use crate::KEY_PROOF_HEADER;
 
 pub(super) async fn gate(
@@ -28,8 +27,9 @@ pub(super) async fn gate(
     let is_personal = rights != Rights::Anonymous
         || request.headers().contains_key(KEY_PROOF_HEADER)
         || api.host.is_daemon(request.headers());
+    let submits = ingest::owns(request.method(), request.uri().path());
     let mut response = match api.reach.check(request.headers()) {
-        Err(refusal) => refuse(request, refusal.into()).await,
+        Err(refusal) => ApiError::from(refusal).into_response(),
         Ok(()) if is_for_the_operator(request.uri().path()) => {
             route(&api, visitor, request, next).await
         }
@@ -41,6 +41,9 @@ pub(super) async fn gate(
             api.reach.cors.layer(routes).oneshot(request).await.into_response()
         }
     };
+    if submits && let Some(refusal) = response.extensions().get() {
+        note_unadmitted(&api, visitor, refusal);
+    }
     api.meters.count_response(response.status());
     let headers = response.headers_mut();
     headers.insert(X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
@@ -53,18 +56,21 @@ pub(super) async fn gate(
 async fn route(api: &Api, visitor: Visitor, mut request: Request, next: Next) -> Response {
     let _slot = match let_in(api, &request, visitor) {
         Ok(slot) => slot,
-        Err(refusal) => return refuse(request, refusal).await,
+        Err(refusal) => return refusal.into_response(),
     };
     if let Some(uri) = with_slashes_encoded(request.uri()) {
         *request.uri_mut() = uri;
     }
     request.extensions_mut().insert(visitor);
-    next.run(request).await
+    let is_read = request.method().is_safe();
+    let response = next.run(request).await;
+    downloads::book(&api.throttle.memory, visitor.claimant(), is_read, response).await
 }
 
-async fn refuse(request: Request, refusal: ApiError) -> Response {
-    upload::discard(request.into_body()).await;
-    refusal.into_response()
+/// Every request to submit records that is refused before admission passes here, and no other.
+fn note_unadmitted(api: &Api, visitor: Visitor, refusal: &Refusal) {
+    let (relay_id, client) = (api.relay.id(), visitor.address);
+    tracing::debug!(relay_id, %client, %refusal, "a submission was refused before admission");
 }
 
 fn keep_out_of_caches(headers: &mut HeaderMap) {
@@ -74,20 +80,22 @@ fn keep_out_of_caches(headers: &mut HeaderMap) {
 }
 
 /// A read holds its slot until it is answered. A write takes one once its body is here.
-fn let_in<'a>(
-    api: &'a Api,
-    request: &Request,
-    visitor: Visitor,
-) -> Answer<Option<SemaphorePermit<'a>>> {
+fn let_in(api: &Api, request: &Request, visitor: Visitor) -> Answer<Option<Claim>> {
     let path = request.uri().path();
     if ["/healthz", "/readyz"].contains(&path) {
         return Ok(None);
     }
     api.throttle.requests.charge(visitor, 1)?;
     check_token(api, request, visitor)?;
-    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    let is_operator = visitor.caller.rights == Rights::Operator;
-    (is_read && !is_operator).then(|| api.throttle.reads.take(1)).transpose()
+    if matches!(*request.method(), Method::GET | Method::HEAD) {
+        return Ok(Some(api.throttle.reads.take(visitor.claimant(), 1)?));
+    }
+    let mut codings = request.headers().get_all(CONTENT_ENCODING).iter();
+    if codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity")) {
+        let message = "send the body uncompressed, without Content-Encoding";
+        return Err(Code::UnsupportedMediaType.because(message).into());
+    }
+    Ok(None)
 }
 
 fn check_token(api: &Api, request: &Request, visitor: Visitor) -> Answer<()> {

@@ -4,20 +4,21 @@ use std::time::Instant;
 
 use agora_core::{Code, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal};
 use axum::Extension;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use serde::Serialize;
 use utoipa_axum::routes;
 
-use super::error::{Answer, status_of};
+use super::error::{Answer, ApiError, status_of};
 use super::extract::TopicInPath;
 use super::openapi::{KeyParam, RecordBody};
+use super::prefix::Prefix;
 use super::visitor::Visitor;
-use super::{Routes, Shared, records};
+use super::{PREFIX, Routes, Shared, records};
 use crate::{MAX_BATCH_BYTES, MAX_BATCH_LINES};
 
 /// A batch of so few records costs no more than single requests do, and counts as they do.
@@ -25,6 +26,12 @@ const SMALL_BATCH: usize = 16;
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(submit)).routes(routes!(submit_batch))
+}
+
+/// Whether a request is for one of these routes.
+pub(super) fn owns(method: &Method, path: &str) -> bool {
+    let route = path.strip_prefix(PREFIX).filter(|_| method == Method::POST).unwrap_or_default();
+    route == "records" || (route.starts_with("topics/") && route.ends_with("/records"))
 }
 
 /// Submit a record
@@ -42,16 +49,25 @@ async fn submit(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     TopicInPath(topic): TopicInPath,
+    prefix: Prefix,
     body: Body,
 ) -> Answer {
-    let upload = api.upload(body, MAX_RECORD_TEXT_BYTES).await?;
-    let _slot = api.throttle.submissions.take(1)?;
     api.throttle.records.charge(visitor, 1)?;
+    let upload = api.upload(visitor.claimant(), body, MAX_RECORD_TEXT_BYTES).await?;
+    let _slot = api.throttle.submissions.take(visitor.claimant(), 1)?;
     let started = Instant::now();
     let origin = Origin::Submitted { topic: Some(topic), caller: visitor.caller };
-    let receipt = api.relay.ingest(&upload.bytes, &origin).await?;
+    let receipt = match api.relay.ingest(&upload.bytes, &origin).await {
+        Ok(receipt) => receipt,
+        Err(refusal) => {
+            let mut response = ApiError::from(refusal).into_response();
+            // The relay has counted this one, so the gate must not.
+            response.extensions_mut().remove::<Refusal>();
+            return Ok(response);
+        }
+    };
     api.meters.time_ingest(started);
-    let mut response = records::with_link(receipt.id, receipt.body);
+    let mut response = records::with_link(&prefix, receipt.id, receipt.body);
     *response.status_mut() = stored_status(receipt.is_new);
     Ok(response)
 }
@@ -70,11 +86,16 @@ async fn submit_batch(
     Extension(visitor): Extension<Visitor>,
     body: Body,
 ) -> Answer {
-    let upload = api.upload(body, MAX_BATCH_BYTES).await?;
+    let claimant = visitor.claimant();
+    // So long a body all but surely needs one of these places.
+    if (MAX_RECORD_TEXT_BYTES as u64..=MAX_BATCH_BYTES as u64).contains(&body.size_hint().lower()) {
+        drop(api.throttle.batches.take(claimant, 1)?);
+    }
+    let upload = api.upload(claimant, body, MAX_BATCH_BYTES).await?;
     let (numbers, texts) = split_lines(&upload.bytes)?;
     let _slot = match texts.len() {
-        few @ ..=SMALL_BATCH => api.throttle.submissions.take(few)?,
-        _ => api.throttle.batches.take(1)?,
+        few @ ..=SMALL_BATCH => api.throttle.submissions.take(claimant, few)?,
+        _ => api.throttle.batches.take(claimant, 1)?,
     };
     api.throttle.records.charge(visitor, texts.len())?;
     let origin = Origin::Submitted { topic: None, caller: visitor.caller };

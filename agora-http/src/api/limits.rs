@@ -27,6 +27,8 @@ pub struct Limits {
     pub record_burst: NonZero<u32>,
     /// Open connections.
     pub max_connections: NonZero<u32>,
+    /// Open connections for each client that comes through no proxy, on top of its streams.
+    pub max_connections_per_client: NonZero<u32>,
     /// Open streams.
     pub max_streams: u32,
     /// Open streams for each client.
@@ -60,6 +62,7 @@ impl Default for Limits {
             records_per_second: some(1000),
             record_burst: some(20_000),
             max_connections: some(16_384),
+            max_connections_per_client: some(256),
             max_streams: 12_000,
             max_streams_per_client: 100,
             max_reads: some(512),
@@ -88,6 +91,9 @@ impl Limits {
     pub fn for_listener(&self) -> ConnectionLimits {
         ConnectionLimits {
             max_connections: self.max_connections.get() as usize,
+            max_per_client: self.max_connections_per_client.get() as usize
+                + self.max_streams_per_client as usize,
+            proxies: self.trusted_proxies.iter().map(|proxy| proxy.0).collect(),
             header_timeout: self.header_timeout,
             write_timeout: self.write_timeout,
         }

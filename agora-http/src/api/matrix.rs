@@ -1,7 +1,7 @@
 //! The operator's routes for replication through Matrix. The gate asks for the token.
 
 use agora_core::ports::{Position, TransportControl};
-use agora_core::{Code, RecordId, Topic, json};
+use agora_core::{Claimant, Code, RecordId, Topic, json};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -176,7 +176,7 @@ async fn act_on_rooms(
     Segments(action): Segments<String>,
     body: Body,
 ) -> Answer<(StatusCode, Json<Value>)> {
-    let upload = api.upload(body, MAX_ORDER_BYTES).await?;
+    let upload = api.upload(Claimant::OPERATOR, body, MAX_ORDER_BYTES).await?;
     let order = json::parse(&upload.bytes)?;
     let results = control(&api)?.act(&action, order).await?;
     let (status, mut answer) = match results.first() {

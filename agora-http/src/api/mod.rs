@@ -1,6 +1,7 @@
 //! The relay's routes.
 
 mod console;
+mod downloads;
 mod error;
 mod extract;
 mod gate;
@@ -12,6 +13,7 @@ mod metrics;
 mod openapi;
 mod operator;
 mod pages;
+mod prefix;
 mod reach;
 mod records;
 mod status;
@@ -44,7 +46,6 @@ use self::reach::Reach;
 pub use self::reach::{Cors, Exposure, WebOrigin};
 use self::throttle::Throttle;
 pub use self::tokens::{ClientToken, Token, Tokens};
-use self::vault::Downloads;
 
 const PREFIX: &str = "/v1/agora/";
 
@@ -82,9 +83,6 @@ pub struct Api {
     reach: Reach,
     public_metrics: bool,
     throttle: Throttle,
-    downloads: Downloads,
-    /// Apart, so that strangers cannot keep a vault's owner waiting.
-    public_downloads: Downloads,
     limits: Limits,
     meters: Meters,
     started: Instant,
@@ -106,8 +104,6 @@ impl Api {
             reach: Reach::new(exposure, limits.cors.clone()),
             public_metrics: exposure.public_metrics,
             throttle,
-            downloads: Downloads::default(),
-            public_downloads: Downloads::default(),
             limits,
             meters,
             started: Instant::now(),

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
+use super::prefix::Prefix;
 use super::{Routes, json_text};
 
 pub(super) fn routes() -> Routes {
@@ -22,9 +23,10 @@ pub(super) fn routes() -> Routes {
     get, path = "/v1/openapi.json", tag = "status",
     responses((status = 200, description = "The OpenAPI document", body = Object))
 )]
-async fn describe() -> Response {
+async fn describe(Prefix(prefix): Prefix) -> Response {
     static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string());
-    json_text(TEXT.as_str())
+    let servers = json!([{ "url": if prefix.is_empty() { "/" } else { &prefix } }]);
+    json_text(format!(r#"{{"servers":{servers},{}"#, &TEXT[1..]))
 }
 
 fn document() -> Value {

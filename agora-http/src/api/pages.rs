@@ -73,6 +73,7 @@ impl PageParams {
             include_flagged: self.include_flagged.unwrap_or(defaults.include_flagged),
             ..defaults
         };
+        let _turn = api.throttle.pages.wait(visitor.claimant()).await?;
         Ok(json_text(api.relay.page(&query, visitor.caller).await?.to_json()))
     }
 }
@@ -159,7 +160,8 @@ async fn author_page(
             Code::Unauthorized
                 .because("an author's listing needs an Agora-Key-Proof by that author")
         })?;
-        api.relay.spend_proof(&proof, author.key(), "GET", &author.listing_resource(), b"")?;
+        let resource = author.listing_resource();
+        api.relay.spend_proof(&proof, author.key(), "GET", &resource, b"", visitor.claimant())?;
     }
     params.answer(&api, Scope::Author(author), visitor).await
 }

@@ -13,6 +13,7 @@ use utoipa_axum::routes;
 use super::error::Answer;
 use super::extract::IdInPath;
 use super::openapi::{IdParam, RecordBody};
+use super::prefix::Prefix;
 use super::visitor::Visitor;
 use super::{PREFIX, Routes, Shared, json_text};
 
@@ -25,8 +26,8 @@ pub(super) fn routes() -> Routes {
 }
 
 /// A stored record, with the link to its publication.
-pub(super) fn with_link(id: RecordId, body: Bytes) -> Response {
-    let link = format!("<{PREFIX}records/{id}/publication>; rel=\"publication\"");
+pub(super) fn with_link(Prefix(prefix): &Prefix, id: RecordId, body: Bytes) -> Response {
+    let link = format!("<{prefix}{PREFIX}records/{id}/publication>; rel=\"publication\"");
     ([(LINK, link)], json_text(body)).into_response()
 }
 
@@ -41,8 +42,9 @@ async fn fetch(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     IdInPath(id): IdInPath,
+    prefix: Prefix,
 ) -> Answer {
-    Ok(with_link(id, api.relay.fetch(id, visitor.caller).await?.body))
+    Ok(with_link(&prefix, id, api.relay.fetch(id, visitor.caller).await?.body))
 }
 
 #[derive(Serialize)]

@@ -1,39 +1,44 @@
-//! Enforcing the limits: rates for each client, and caps on what is in progress.
+//! Enforcing the limits: rates for each client, and pools for what is in progress.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use agora_core::Code;
+use agora_core::vault::MAX_ENTRY_BYTES;
+use agora_core::{Code, Pool, PoolSize};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Limits;
+use super::downloads::Turns;
 use super::error::{Answer, ApiError};
 use super::visitor::Visitor;
 
-/// Request bodies held in memory at once.
-const UPLOAD_BYTES: usize = 128 << 20;
+/// For bodies on their way in and out. A share holds the largest batch or vault entry.
+const MEMORY: PoolSize = PoolSize { public: 96 << 20, reserve: 16 << 20, share: 32 << 20 };
 /// Single records being verified or stored at once. The surplus is refused before it costs a
 /// verification.
 const SUBMISSIONS: usize = 1024;
 /// Batches being verified at once.
 const BATCHES: usize = 16;
+/// Enough pages at once to keep the store's readers busy.
+const PAGE_TURNS: usize = 8;
+const LARGEST_PAGE: usize = 3 << 20;
+/// Reading an entry takes several copies of it, and a reader that the status may be waiting for.
+const ENTRY_TURNS: usize = 1;
 /// Rested clients are forgotten after this many charges, which bounds the table.
 const CHARGES_BETWEEN_CLEANINGS: u32 = 16_384;
 
 pub(super) struct Throttle {
     pub(super) requests: Rate,
     pub(super) records: Rate,
-    pub(super) reads: Cap,
-    pub(super) submissions: Cap,
-    pub(super) batches: Cap,
-    pub(super) upload_bytes: Cap,
-    pub(super) streams: Arc<Streams>,
+    pub(super) memory: Pool,
+    pub(super) reads: Pool,
+    pub(super) submissions: Pool,
+    pub(super) batches: Pool,
+    pub(super) streams: Pool,
+    pub(super) pages: Turns,
+    pub(super) entries: Turns,
 }
 
 impl Throttle {
@@ -46,21 +51,27 @@ impl Throttle {
                 .then(|| RateLimiter::keyed(Quota::per_second(per_second).allow_burst(burst))),
             charges: AtomicU32::new(0),
         };
-        let cap = |what, count| Cap { what, free: Semaphore::new(count) };
+        let memory = Pool::new("bytes of unfinished uploads and unread answers", MEMORY);
+        let streams = PoolSize {
+            share: limits.max_streams_per_client as usize,
+            ..places(limits.max_streams as usize)
+        };
         Self {
             requests: rate("requests", limits.requests_per_second, limits.request_burst),
             records: rate("records", limits.records_per_second, limits.record_burst),
-            reads: cap("reads", limits.max_reads.get() as usize),
-            submissions: cap("records", SUBMISSIONS),
-            batches: cap("batches", BATCHES),
-            upload_bytes: cap("uploads", UPLOAD_BYTES),
-            streams: Arc::new(Streams {
-                most: limits.max_streams,
-                most_per_client: limits.max_streams_per_client,
-                open: Mutex::default(),
-            }),
+            reads: Pool::new("reads at once", places(limits.max_reads.get() as usize)),
+            submissions: Pool::new("records at once", places(SUBMISSIONS)),
+            batches: Pool::new("large batches and vault entries at once", places(BATCHES)),
+            streams: Pool::new("streams, each of which can carry many topics", streams),
+            pages: Turns::new(PAGE_TURNS, LARGEST_PAGE, memory.clone()),
+            entries: Turns::new(ENTRY_TURNS, MAX_ENTRY_BYTES, memory.clone()),
+            memory,
         }
     }
+}
+
+fn places(public: usize) -> PoolSize {
+    PoolSize { public, reserve: public.div_ceil(8), share: public.div_ceil(4) }
 }
 
 pub(super) struct Rate {
@@ -90,70 +101,6 @@ impl Rate {
             Err(_) => Err(Code::PayloadTooLarge
                 .because(format!("one client may send {burst} {what} at once at most"))
                 .into()),
-        }
-    }
-}
-
-pub(super) struct Cap {
-    what: &'static str,
-    free: Semaphore,
-}
-
-impl Cap {
-    pub(super) fn take(&self, count: usize) -> Answer<SemaphorePermit<'_>> {
-        self.free.try_acquire_many(u32::try_from(count).unwrap_or(u32::MAX)).map_err(|_| {
-            Code::Overloaded.because(format!("the relay has too many {} in hand", self.what)).into()
-        })
-    }
-}
-
-pub(super) struct Streams {
-    most: u32,
-    most_per_client: u32,
-    open: Mutex<OpenStreams>,
-}
-
-#[derive(Default)]
-struct OpenStreams {
-    total: u32,
-    by_client: HashMap<IpAddr, u32>,
-}
-
-/// One open stream's place under the caps.
-pub(super) struct StreamSlot {
-    streams: Arc<Streams>,
-    client: Option<IpAddr>,
-}
-
-impl Streams {
-    pub(super) fn open(self: &Arc<Self>, visitor: Visitor) -> Answer<StreamSlot> {
-        let mut open = self.open.lock();
-        if open.total >= self.most {
-            let message = format!("the relay is at its limit of {} streams", self.most);
-            return Err(Code::Overloaded.because(message).into());
-        }
-        if let Some(client) = visitor.client {
-            let held = open.by_client.get(&client).copied().unwrap_or(0);
-            if held >= self.most_per_client {
-                let message =
-                    format!("{client} has {held} streams open; one can carry many topics");
-                return Err(Code::RateLimited.because(message).into());
-            }
-            open.by_client.insert(client, held + 1);
-        }
-        open.total += 1;
-        Ok(StreamSlot { streams: self.clone(), client: visitor.client })
-    }
-}
-
-impl Drop for StreamSlot {
-    fn drop(&mut self) {
-        let mut open = self.streams.open.lock();
-        open.total -= 1;
-        if let Some(client) = self.client
-            && let Some(held @ 2..) = open.by_client.remove(&client)
-        {
-            open.by_client.insert(client, held - 1);
         }
     }
 }

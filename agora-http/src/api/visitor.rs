@@ -1,12 +1,13 @@
 //! Who a request is from.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
-use agora_core::{Caller, Rights};
+use agora_core::{Caller, Claimant, Rank, Rights};
 use axum::http::{HeaderMap, HeaderName, Request, Version};
 
 use super::limits::Network;
 use super::reach::is_addressed_locally;
+use crate::shares::client_at;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -14,6 +15,10 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Visitor {
     pub(super) caller: Caller,
+    /// Its own, or the one that trusted proxies give for it.
+    pub(super) address: IpAddr,
+    /// Whether it comes through a trusted proxy.
+    pub(super) is_proxied: bool,
     /// What its limits are counted under. `None` if it is exempt.
     pub(super) client: Option<IpAddr>,
 }
@@ -32,10 +37,22 @@ impl Visitor {
             && !headers.keys().any(is_from_a_proxy)
             && is_addressed_locally(headers);
         let exempt = is_local || rights == Rights::Operator;
+        let address = client_address(peer, headers, proxies);
         Self {
             caller: Caller { rights, is_local },
-            client: (!exempt).then(|| counted_as(client_address(peer, headers, proxies))),
+            address,
+            is_proxied: proxies.iter().any(|proxy| proxy.contains(peer)),
+            client: (!exempt).then(|| client_at(address)),
         }
+    }
+
+    pub(super) fn claimant(self) -> Claimant {
+        let rank = match self.caller.rights {
+            Rights::Anonymous => Rank::Stranger,
+            Rights::Client => Rank::Known,
+            Rights::Operator => Rank::Operator,
+        };
+        Claimant { rank, client: self.client }
     }
 
     /// Totals cover protected topics and the vault, so they are not for strangers.
@@ -63,14 +80,6 @@ fn client_address(peer: IpAddr, headers: &HeaderMap, proxies: &[Network]) -> IpA
         client = IpAddr::to_canonical(&address);
     }
     client
-}
-
-/// One IPv6 subscriber has a whole /64.
-fn counted_as(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V4(_) => address,
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-    }
 }
 
 #[cfg(test)]

@@ -1,59 +1,100 @@
 //! What is checked before a body is parsed, in the protocol's order: the target, the method, the
 //! framing, the media type, the size and the number of requests in progress.
 
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
-use agora_router::{Refusal, Route, VERSION_FIELD};
+use agora_core::{Claim, Claimant, Pool, PoolSize, Rank};
+use agora_router::{AgentId, Refusal, Route, VERSION_FIELD};
 use axum::body::{Body, HttpBody};
-use axum::extract::Request;
+use axum::extract::{ConnectInfo, Request};
 use axum::http::header::{ALLOW, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::shares::{cost_of, holding, remote_client};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
-/// How long a body may take to arrive, and so keep a permit without having proved anything.
 const BODY_TIME: Duration = Duration::from_secs(15);
-/// A result longer than this keeps its permit until it is written, which bounds the memory that
-/// slow readers can hold.
-const LARGE_RESULT_LEN: usize = 64 * 1024;
+/// For bodies on their way in and results on their way out. The reserve is for agents' results.
+const MEMORY: PoolSize = PoolSize { public: 64 << 20, reserve: 64 << 20, share: 16 << 20 };
+/// So few requests at once are ordinary, however low the limit is set.
+const LEAST_REQUEST_SHARE: usize = 16;
+
+/// Whose share a request uses: its address's, until it has proved to be an agent's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Client {
+    Address(IpAddr),
+    Agent(AgentId),
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Address(address) => address.fmt(formatter),
+            Self::Agent(agent) => agent.fmt(formatter),
+        }
+    }
+}
 
 pub(super) struct Gate {
-    permits: Arc<Semaphore>,
+    permits: Pool<Client>,
+    memory: Pool<Client>,
+    largest_result: usize,
     body_time: Duration,
 }
 
+/// A request that has passed the gate.
+pub(super) struct Permit {
+    place: Claim<Client>,
+    claimant: Claimant<Client>,
+}
+
 impl Gate {
-    pub(super) fn new(max_requests: usize) -> Self {
-        let permits = Arc::new(Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)));
-        Self { permits, body_time: BODY_TIME }
+    pub(super) fn new(max_requests: usize, largest_result: usize) -> Self {
+        let share = LEAST_REQUEST_SHARE.max(max_requests / 4);
+        let memory = PoolSize {
+            share: MEMORY.share.max(largest_result),
+            reserve: MEMORY.reserve.max(largest_result),
+            ..MEMORY
+        };
+        Self {
+            permits: Pool::new("requests", PoolSize { public: max_requests, reserve: 0, share }),
+            memory: Pool::new("bytes", memory),
+            largest_result,
+            body_time: BODY_TIME,
+        }
     }
 
     /// Answers `request`: with `operation` if every check passes, and otherwise with a refusal.
-    pub(super) async fn pass<F: Future<Output = Result<String, Refusal>>>(
+    pub(super) async fn pass(
         &self,
         route: Route,
         request: Request,
-        operation: impl FnOnce(HeaderMap, Vec<u8>) -> F,
+        operation: impl AsyncFnOnce(HeaderMap, Vec<u8>, &mut Permit) -> Result<String, Refusal>,
     ) -> Response {
         if let Some(refusal) = misdirected(&request, &Method::POST) {
             return refusal;
         }
         let (head, body) = request.into_parts();
+        let peer = head.extensions.get().map(|peer: &ConnectInfo<SocketAddr>| peer.ip());
+        let client = peer.and_then(remote_client).map(Client::Address);
+        let claimant = Claimant { rank: Rank::Stranger, client };
         let work = async {
             check_fields(&head.headers)?;
-            let (body, permit) = self.receive(body, route.max_body_len()).await?;
-            let result = operation(head.headers, body).await?;
-            Ok(if result.len() > LARGE_RESULT_LEN {
-                Bytes::from_owner(Unwritten { result, _permit: permit })
-            } else {
-                Bytes::from(result)
-            })
+            let (body, _memory) = self.receive(claimant, body, route.max_body_len()).await?;
+            // Only now, so that a body which never comes keeps nobody out.
+            let place = self.permits.take(claimant, 1).map_err(overloaded)?;
+            let mut permit = Permit { place, claimant };
+            let result = operation(head.headers, body, &mut permit).await?;
+            // Only a batch is large enough to be refused, and its poll can be made again.
+            let unread = self.memory.take(permit.claimant, cost_of(result.len()));
+            Ok(holding(result.into(), unread.map_err(overloaded)?))
         };
         match AssertUnwindSafe(work).catch_unwind().await {
             Ok(Ok(result)) => json(StatusCode::OK, result),
@@ -62,45 +103,41 @@ impl Gate {
         }
     }
 
+    /// Books a poll to its agent, unless that agent has left too many results unread.
+    pub(super) fn admit(&self, permit: &mut Permit, agent: AgentId) -> Result<(), Refusal> {
+        permit.claimant = Claimant { rank: Rank::Known, client: Some(Client::Agent(agent)) };
+        self.memory
+            .check_share(permit.claimant, cost_of(self.largest_result))
+            .map_err(overloaded)?;
+        permit.place.pass_to(permit.claimant).map_err(overloaded)
+    }
+
     async fn receive(
         &self,
+        claimant: Claimant<Client>,
         mut body: Body,
         max_len: usize,
-    ) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
-        let declared = usize::try_from(body.size_hint().lower()).ok();
-        let declared = declared.filter(|len| *len <= max_len).ok_or(Refusal::PayloadTooLarge)?;
-        // Without a permit the body is still counted, since too large a body is refused as such.
-        // Reading it also lets the client finish writing and see the answer.
-        let mut kept = (self.permits.clone().try_acquire_owned().ok())
-            .map(|permit| (Vec::with_capacity(declared), permit));
+    ) -> Result<(Vec<u8>, Claim<Client>), Refusal> {
+        let cost =
+            |len| if len <= max_len { Ok(cost_of(len)) } else { Err(Refusal::PayloadTooLarge) };
+        // What is announced must fit now, but only what has arrived holds any of the budget.
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        drop(self.memory.take(claimant, cost(announced)?).map_err(overloaded)?);
         let read = async {
-            let mut len = 0;
+            let (mut bytes, mut memory) = (Vec::new(), self.memory.overdraw(claimant, 0));
             while let Some(frame) = body.frame().await {
                 let data = frame.map_err(|_| Refusal::Malformed)?.into_data().unwrap_or_default();
-                len += data.len();
-                if len > max_len {
-                    return Err(Refusal::PayloadTooLarge);
-                }
-                if let Some((bytes, _)) = &mut kept {
-                    bytes.extend_from_slice(&data);
-                }
+                memory.grow_to(cost(bytes.len() + data.len())?).map_err(overloaded)?;
+                bytes.extend_from_slice(&data);
             }
-            Ok(())
+            Ok((bytes, memory))
         };
-        tokio::time::timeout(self.body_time, read).await.map_err(|_| Refusal::Malformed)??;
-        kept.ok_or(Refusal::Overloaded)
+        tokio::time::timeout(self.body_time, read).await.map_err(|_| Refusal::Malformed)?
     }
 }
 
-struct Unwritten {
-    result: String,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Unwritten {
-    fn as_ref(&self) -> &[u8] {
-        self.result.as_bytes()
-    }
+fn overloaded(_: agora_core::Refusal) -> Refusal {
+    Refusal::Overloaded
 }
 
 /// Health takes no permit, so that a busy server is not taken for a broken one.
@@ -168,7 +205,7 @@ mod tests {
     }
 
     async fn status(gate: &Gate, request: Request) -> u16 {
-        gate.pass(Route::Poll, request, async |_, _| Ok(String::new())).await.status().as_u16()
+        gate.pass(Route::Poll, request, async |_, _, _| Ok(String::new())).await.status().as_u16()
     }
 
     #[tokio::test]
@@ -183,7 +220,10 @@ mod tests {
             (415, Request::post("/").header(HOST, "a").header(CONTENT_TYPE, "application/json;")),
             (413, post("/")),
         ] {
-            assert_eq!(status(&Gate::new(0), request.body(oversized()).unwrap()).await, expected);
+            assert_eq!(
+                status(&Gate::new(0, 0), request.body(oversized()).unwrap()).await,
+                expected
+            );
         }
     }
 
@@ -196,34 +236,71 @@ mod tests {
                 (0, MAX_POLL_LEN, 429),
                 (0, MAX_POLL_LEN + 1, 413),
             ] {
-                assert_eq!(status(&Gate::new(permits), framed(len)).await, expected);
+                assert_eq!(status(&Gate::new(permits, 0), framed(len)).await, expected);
             }
         }
     }
 
     #[tokio::test]
-    async fn a_stalled_body_loses_its_permit() {
-        let gate = Gate { body_time: Duration::from_millis(20), ..Gate::new(1) };
+    async fn a_stalled_body_holds_no_permit_and_is_cut_off() {
+        let gate = Gate { body_time: Duration::from_millis(20), ..Gate::new(1, 0) };
         let stalled = Body::from_stream(stream::pending::<Result<Bytes, Infallible>>());
         let (stalled, meanwhile) =
             tokio::join!(status(&gate, post("/").body(stalled).unwrap()), status(&gate, sized(0)));
-        assert_eq!([stalled, meanwhile, status(&gate, sized(0)).await], [400, 429, 200]);
+        assert_eq!([stalled, meanwhile], [400, 200]);
     }
 
     #[tokio::test]
-    async fn a_large_result_keeps_its_permit_until_it_is_gone() {
-        let gate = Gate::new(1);
-        let large = async |_, _| Ok(" ".repeat(LARGE_RESULT_LEN + 1));
-        let unread = gate.pass(Route::Poll, sized(0), large).await;
-        assert_eq!(status(&gate, sized(0)).await, 429);
+    async fn one_agents_unread_results_keep_only_that_agent_out() {
+        let gate = Gate::new(1, MEMORY.share);
+        let poll = async |agent: u8| {
+            let largest = async |_, _, permit: &mut Permit| {
+                gate.admit(permit, AgentId::from([agent; 16]))?;
+                Ok(" ".repeat(MEMORY.share))
+            };
+            gate.pass(Route::Poll, sized(0), largest).await
+        };
+        let unread = poll(1).await;
+        assert_eq!(
+            [unread.status(), poll(1).await.status(), poll(2).await.status()],
+            [200, 429, 200]
+        );
         drop(unread);
-        assert_eq!(status(&gate, sized(0)).await, 200);
+        assert_eq!(poll(1).await.status(), 200);
+    }
+
+    #[tokio::test]
+    async fn an_address_has_a_share_of_the_permits_and_its_agents_have_their_own() {
+        let gate = Gate::new(4 * LEAST_REQUEST_SHARE, 0);
+        let from = |address: u8| {
+            let peer = ConnectInfo(SocketAddr::from(([192, 0, 2, address], 1)));
+            post("/").extension(peer).body(Body::empty()).unwrap()
+        };
+        let mut held = Vec::new();
+        for (agents, expected) in [(true, 200), (false, 429)] {
+            for number in (0..).take(LEAST_REQUEST_SHARE) {
+                let gate = &gate;
+                let waiting = async move |_, _, permit: &mut Permit| {
+                    if agents {
+                        gate.admit(permit, AgentId::from([number; 16]))?;
+                    }
+                    std::future::pending().await
+                };
+                let mut request = Box::pin(gate.pass(Route::Poll, from(1), waiting));
+                assert!(request.as_mut().now_or_never().is_none());
+                held.push(request);
+            }
+            assert_eq!(
+                [status(&gate, from(1)).await, status(&gate, from(2)).await],
+                [expected, 200]
+            );
+        }
     }
 
     #[tokio::test]
     async fn a_panic_is_an_internal_error_and_frees_its_permit() {
-        let gate = Gate::new(1);
-        let response = gate.pass(Route::Poll, sized(0), async |_, _| panic!("injected")).await;
+        let gate = Gate::new(1, 0);
+        let response = gate.pass(Route::Poll, sized(0), async |_, _, _| panic!("injected")).await;
         assert_eq!(response.status(), 500);
         assert_eq!(status(&gate, sized(0)).await, 200);
     }

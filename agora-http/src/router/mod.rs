@@ -21,7 +21,7 @@ use crate::{ConnectionLimits, Listener};
 const HEALTH_PATH: &str = "/healthz";
 const MAX_REGISTRY_REQUESTS: usize = 256;
 
-/// A slow reader of a large batch holds a request permit for this long at most.
+/// A slow reader of a large batch holds its memory for this long at most.
 const WRITE_TIME: Duration = Duration::from_secs(30);
 const CONNECTION_REFUSAL: &str = concat!(
     "HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\n",
@@ -39,20 +39,26 @@ type RegistryApp = State<Arc<App<Arc<RegistryServer>>>>;
 
 /// A listener for either set of routes. Past `max_connections` it refuses in the protocol's words.
 pub fn bind(address: SocketAddr, max_connections: usize) -> io::Result<Listener> {
-    let limits =
-        ConnectionLimits { max_connections, write_timeout: WRITE_TIME, ..Default::default() };
+    let limits = ConnectionLimits {
+        max_connections,
+        // A Router is told of no proxies, so one address may well stand for many agents.
+        max_per_client: max_connections.div_ceil(2),
+        write_timeout: WRITE_TIME,
+        ..ConnectionLimits::default()
+    };
     Ok(Listener::bind(address, limits)?.refusing_with(CONNECTION_REFUSAL))
 }
 
 /// The Router's send, poll and health routes.
 pub fn router_routes(server: RouterServer) -> axum::Router {
+    let gate = Gate::new(server.limits().requests.get(), server.limits().batch_bytes.get());
     // `any`, because axum's own method routing would take HEAD for GET and answer in other words.
     axum::Router::new()
         .route(Route::Send.path(), any(send))
         .route(Route::Poll.path(), any(poll))
         .route(HEALTH_PATH, any(router_health))
         .fallback(async || refuse(Refusal::NotFound))
-        .with_state(Arc::new(App { gate: Gate::new(server.limits().requests.get()), server }))
+        .with_state(Arc::new(App { gate, server }))
 }
 
 /// The Registry's register, look-up and health routes.
@@ -62,17 +68,20 @@ pub fn registry_routes(server: Arc<RegistryServer>) -> axum::Router {
         .route(Route::Lookup.path(), any(lookup))
         .route(HEALTH_PATH, any(registry_health))
         .fallback(async || refuse(Refusal::NotFound))
-        .with_state(Arc::new(App { gate: Gate::new(MAX_REGISTRY_REQUESTS), server }))
+        .with_state(Arc::new(App { gate: Gate::new(MAX_REGISTRY_REQUESTS, 0), server }))
 }
 
 async fn send(State(app): RouterApp, request: Request) -> Response {
     let App { gate, server } = &*app;
-    gate.pass(Route::Send, request, async |fields, body| server.send(&fields, &body).await).await
+    gate.pass(Route::Send, request, async |fields, body, _| server.send(&fields, &body).await).await
 }
 
 async fn poll(State(app): RouterApp, request: Request) -> Response {
     let App { gate, server } = &*app;
-    gate.pass(Route::Poll, request, async |fields, body| server.poll(&fields, &body).await).await
+    gate.pass(Route::Poll, request, async |fields, body, permit| {
+        server.poll_if(&fields, &body, |agent| gate.admit(permit, agent)).await
+    })
+    .await
 }
 
 async fn router_health(State(app): RouterApp, request: Request) -> Response {
@@ -81,13 +90,15 @@ async fn router_health(State(app): RouterApp, request: Request) -> Response {
 
 async fn register(State(app): RegistryApp, request: Request) -> Response {
     let App { gate, server } = &*app;
-    let register = async |fields, body: Vec<u8>| server.register(&fields, &body).await;
-    gate.pass(Route::Register, request, register).await
+    gate.pass(Route::Register, request, async |fields, body, _| {
+        server.register(&fields, &body).await
+    })
+    .await
 }
 
 async fn lookup(State(app): RegistryApp, request: Request) -> Response {
     let App { gate, server } = &*app;
-    gate.pass(Route::Lookup, request, async |fields, body| server.lookup(&fields, &body).await)
+    gate.pass(Route::Lookup, request, async |fields, body, _| server.lookup(&fields, &body).await)
         .await
 }
 

@@ -85,7 +85,18 @@ impl RouterServer {
 
     /// Answers [`Route::Poll`], after up to 25 seconds.
     pub async fn poll(&self, fields: &HeaderMap, body: &[u8]) -> Result<String, Refusal> {
+        self.poll_if(fields, body, |_| Ok(())).await
+    }
+
+    /// As [`Self::poll`], if `has_room` lets in the agent that the request has proved to be from.
+    pub async fn poll_if(
+        &self,
+        fields: &HeaderMap,
+        body: &[u8],
+        has_room: impl FnOnce(AgentId) -> Result<(), Refusal>,
+    ) -> Result<String, Refusal> {
         let verified = self.authenticator.authenticate(Route::Poll, fields, body).await?;
+        has_room(verified.caller().agent_id())?;
         self.deliver(&verified).await
     }
 

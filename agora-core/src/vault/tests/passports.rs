@@ -7,7 +7,7 @@ use crate::documented::{changed, key, vector, vector_blocks};
 use crate::key_proof::KeyProofs;
 use crate::policy::{Policy, RevokedId};
 use crate::vault::{Access, ArtifactId, Passport, VaultSubject};
-use crate::{Author, Code, KeyProof, ProvenRequest, Refusal, json};
+use crate::{Author, Claimant, Code, KeyProof, ProvenRequest, Refusal, json};
 
 const PAGE: &str = include_str!("../../../../docs/vault-passports.md");
 const ISSUER: u8 = 1;
@@ -86,7 +86,10 @@ fn the_documented_passport_and_proof_are_accepted() {
     let (relay, method, resource) = (key(RELAY).public(), access.method(), &access.resource());
     let request = ProvenRequest { relay, method, resource, body: b"" };
     let (proof, proofs): (KeyProof, _) = (header.parse().unwrap(), KeyProofs::new(issued_at()));
-    assert_eq!(proofs.spend(&proof, key(HOLDER).public(), request, issued_at()), Ok(()));
+    assert_eq!(
+        proofs.spend(&proof, key(HOLDER).public(), request, Claimant::OPERATOR, issued_at()),
+        Ok(())
+    );
 }
 
 #[test]

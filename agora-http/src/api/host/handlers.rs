@@ -1,5 +1,6 @@
 //! The vault's operations, as host capabilities that the daemon dispatches.
 
+use agora_core::Claimant;
 use agora_core::vault::{ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultSubject};
 use axum::Json;
 use axum::body::Body;
@@ -13,12 +14,12 @@ use utoipa_axum::routes;
 
 use super::read_body;
 use crate::api::error::Answer;
-use crate::api::upload::{self, Upload};
 use crate::api::vault::DEFAULT_LIMIT;
-use crate::api::{Api, Routes, Shared};
+use crate::api::{Api, Routes, Shared, json_text};
 
 /// For all of a request but its entry.
 const NAMES_BYTES: usize = 16 << 10;
+const DAEMON: Claimant = Claimant::OPERATOR;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -66,12 +67,13 @@ struct ArtifactRequest {
     )
 )]
 async fn invoke_put(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
-    let upload = daemons_upload(&api, &headers, body, MAX_ENTRY_BYTES + NAMES_BYTES).await?;
+    api.host.check_daemon(&headers)?;
+    let upload = api.upload_entry(DAEMON, body, MAX_ENTRY_BYTES + NAMES_BYTES).await?;
     let read = |text: &[u8]| {
         let PutRequest { subject, entry } = read_body(text)?;
         Ok((subject, Entry::from_value(entry)?))
     };
-    let (subject, entry) = api.read_entry(&upload.bytes, read).await?;
+    let (subject, entry) = api.read_entry(DAEMON, &upload.bytes, read).await?;
     api.deposit(&subject, entry).await
 }
 
@@ -98,7 +100,8 @@ async fn invoke_list(
 )]
 async fn invoke_get(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
     let ArtifactRequest { subject, artifact } = daemons_request(&api, &headers, body).await?;
-    api.downloads.answer(api.vault.get(&subject, &artifact).await?)
+    let _turn = api.throttle.entries.wait(DAEMON).await?;
+    Ok(json_text(api.vault.get(&subject, &artifact).await?))
 }
 
 /// Delete a vault entry for the daemon
@@ -113,20 +116,11 @@ async fn invoke_delete(State(api): Shared, headers: HeaderMap, body: Body) -> An
     Ok(Json(json!({ "deleted": true })))
 }
 
-async fn daemons_upload<'a>(
-    api: &'a Api,
-    headers: &HeaderMap,
-    body: Body,
-    limit: usize,
-) -> Answer<Upload<'a>> {
-    let (_, body) = upload::or_discard(api.host.check_daemon(headers), body).await?;
-    api.upload(body, limit).await
-}
-
 async fn daemons_request<T: DeserializeOwned>(
     api: &Api,
     headers: &HeaderMap,
     body: Body,
 ) -> Answer<T> {
-    Ok(read_body(&daemons_upload(api, headers, body, NAMES_BYTES).await?.bytes)?)
+    api.host.check_daemon(headers)?;
+    Ok(read_body(&api.upload(DAEMON, body, NAMES_BYTES).await?.bytes)?)
 }

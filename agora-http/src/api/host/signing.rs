@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use crate::api::error::Answer;
 use crate::api::openapi::RecordBody;
 use crate::api::visitor::Visitor;
-use crate::api::{Routes, Shared, json_text, upload};
+use crate::api::{Routes, Shared, json_text};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(sign))
@@ -59,10 +59,9 @@ async fn sign(State(api): Shared, Extension(visitor): Extension<Visitor>, body: 
         Some(signer) => Ok(signer),
         None => Err(Code::NotFound
             .because("this relay signs for nobody: it has no daemon and no signing_key_file")),
-    };
-    let (signer, body) = upload::or_discard(signer.map_err(Into::into), body).await?;
-    let upload = api.upload(body, MAX_RECORD_TEXT_BYTES).await?;
+    }?;
     api.throttle.records.charge(visitor, 1)?;
+    let upload = api.upload(visitor.claimant(), body, MAX_RECORD_TEXT_BYTES).await?;
     let SignRequest { record, unlock_token } = SignRequest::parse(&upload.bytes)?;
     let record = api.relay.sign(record, signer, unlock_token.as_deref(), visitor.caller).await?;
     Ok(json_text(record.canonical().to_owned()))

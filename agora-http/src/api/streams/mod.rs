@@ -6,7 +6,7 @@ mod websocket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Code, Delivery, Resume, Subscription, Topic};
+use agora_core::{Claim, Claimant, Code, Delivery, Pool, Resume, Subscription, Topic};
 use axum::Extension;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::UPGRADE;
@@ -20,7 +20,6 @@ use utoipa_axum::routes;
 use super::error::Answer;
 use super::extract::{self, Params, TopicInPath};
 use super::openapi::KeyParam;
-use super::throttle::StreamSlot;
 use super::visitor::Visitor;
 use super::{Api, Routes, Shared};
 
@@ -104,7 +103,7 @@ async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Part
         (None, Some(cursor)) => Resume::Since(cursor),
         (None, None) => Resume::Live,
     };
-    let slot = api.throttle.streams.open(visitor)?;
+    let slot = api.throttle.streams.take(visitor.claimant(), 1)?;
     let subscription = api.relay.subscribe(topics, resume, visitor.caller).await?;
     let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -116,6 +115,8 @@ async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Part
         owes_cursor: progress,
         owed: None,
         token_lapse: api.tokens.lapse(&request.headers, visitor.caller.rights),
+        memory: api.throttle.memory.clone(),
+        claimant: visitor.claimant(),
         _slot: slot,
     };
     let upgrade = request.headers.get(UPGRADE);
@@ -142,7 +143,10 @@ struct Stream {
     /// A delivery whose notice of pruning has gone ahead.
     owed: Option<Arc<Delivery>>,
     token_lapse: BoxFuture<'static, ()>,
-    _slot: StreamSlot,
+    /// What is sent counts here until the socket has taken it.
+    memory: Pool,
+    claimant: Claimant,
+    _slot: Claim,
 }
 
 impl Stream {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::Write;
 
-use agora_core::Served;
+use agora_core::{Delivery, Served};
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{Event, PRUNED_NOTICE, Stream};
 use crate::event::{CURSOR, PRUNED, RECORD};
+use crate::shares::{cost_of, holding};
 
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
@@ -20,20 +21,38 @@ pub(super) fn answer(stream: Stream) -> Response {
         ("cache-control", "no-store, no-transform"),
         ("x-accel-buffering", "no"),
     ];
-    let events =
-        stream::unfold(stream, async |mut stream| Some((frame(stream.next().await?), stream)));
+    let events = stream::unfold(stream, async |mut stream| {
+        let event = stream.next().await?;
+        Some((frame(&stream, event)?, stream))
+    });
     // Some proxies and browsers hold the headers back until the body begins.
     let frames = stream::iter([COMMENT]).chain(events).map(Ok::<_, Infallible>);
     (headers, Body::from_stream(frames)).into_response()
 }
 
-fn frame(event: Event) -> Bytes {
-    match event {
-        Event::Records(delivery) => delivery.rendered(render),
+fn frame(stream: &Stream, event: Event) -> Option<Bytes> {
+    Some(match event {
+        Event::Records(delivery) => booked(stream, &delivery)?,
         Event::Cursor(cursor) => format!("event: {CURSOR}\ndata: {cursor}\n\n").into(),
         Event::Pruned => format!("event: {PRUNED}\ndata: {PRUNED_NOTICE}\n\n").into(),
         Event::Heartbeat => COMMENT,
-    }
+    })
+}
+
+/// Subscribers share the text, so it is booked once, to the first. If that one has no room, its
+/// stream ends, to be resumed later.
+fn booked(Stream { memory, claimant, .. }: &Stream, delivery: &Delivery) -> Option<Bytes> {
+    let mut fits = true;
+    let text = delivery.rendered(|records| {
+        let text = render(records);
+        let cost = cost_of(text.len());
+        let claim = memory.take(*claimant, cost).unwrap_or_else(|_| {
+            fits = false;
+            memory.overdraw(*claimant, cost)
+        });
+        holding(text, claim)
+    });
+    fits.then_some(text)
 }
 
 fn render(records: &[Served]) -> Bytes {

@@ -1,25 +1,38 @@
 //! A stream as WebSocket messages: `{"event":…,"id":…,"data":…}`, as in server-sent events.
 
+use std::error::Error;
+use std::time::Duration;
+
 use agora_core::{Code, Served};
 use axum::extract::FromRequestParts;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
+use axum::http::header::SEC_WEBSOCKET_VERSION;
 use axum::http::request::Parts;
+use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::{SinkExt, stream};
+use tokio_tungstenite::tungstenite;
 
 use super::{Event, PRUNED_NOTICE, Stream};
-use crate::api::error::Answer;
+use crate::api::error::{Answer, ApiError};
 use crate::event::{CURSOR, PRUNED, RECORD};
 use crate::listener::ConnectionSlot;
+use crate::shares::cost_of;
 
 /// A subscriber has nothing to say but pings, pongs and goodbye.
 const MAX_INCOMING_BYTES: usize = 1024;
 const WRITE_BUFFER_BYTES: usize = 16 * 1024;
+/// Closing with input unread resets the connection, which would discard the goodbye.
+const LINGER: Duration = Duration::from_millis(500);
 
 pub(super) async fn answer(stream: Stream, mut request: Parts) -> Answer {
-    let upgrade = WebSocketUpgrade::from_request_parts(&mut request, &())
-        .await
-        .map_err(|rejection| Code::InvalidQuery.because(rejection.body_text()))?;
+    let upgrade = match WebSocketUpgrade::from_request_parts(&mut request, &()).await {
+        Ok(upgrade) => upgrade,
+        Err(rejection) => {
+            let refusal = ApiError::from(Code::InvalidQuery.because(rejection.body_text()));
+            return Ok(([(SEC_WEBSOCKET_VERSION, "13")], refusal).into_response());
+        }
+    };
     let slot = request.extensions.remove::<ConnectionSlot>();
     Ok(upgrade
         .read_buffer_size(MAX_INCOMING_BYTES)
@@ -36,14 +49,24 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
     loop {
         let event = tokio::select! {
             event = stream.next() => event,
-            heard = socket.recv() => match heard.transpose()? {
+            heard = socket.recv() => match heard {
                 // Flushing sends the pong, or the answer to a goodbye, before more is read.
-                Some(_) => { socket.flush().await?; continue }
+                Some(Ok(_)) => { socket.flush().await?; continue }
+                Some(Err(error)) => return fail(socket, &error).await,
                 None => return Ok(()),
             },
         };
+        let mut unsent = None;
         let messages = match event {
-            Some(Event::Records(delivery)) => delivery.records.iter().map(record).collect(),
+            Some(Event::Records(delivery)) => {
+                let bytes = delivery.records.iter().map(|record| record.body.len()).sum();
+                let Ok(claim) = stream.memory.take(stream.claimant, cost_of(bytes)) else {
+                    drop(delivery);
+                    return close(&mut socket, close_code::AGAIN, "resume later").await;
+                };
+                unsent = Some(claim);
+                delivery.records.iter().map(record).collect()
+            }
             Some(Event::Cursor(cursor)) => {
                 vec![Message::text(format!(r#"{{"event":"{CURSOR}","data":"{cursor}"}}"#))]
             }
@@ -51,13 +74,26 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
                 vec![Message::text(format!(r#"{{"event":"{PRUNED}","data":{PRUNED_NOTICE}}}"#))]
             }
             Some(Event::Heartbeat) => vec![Message::Ping(Bytes::new())],
-            None => {
-                let goodbye = CloseFrame { code: close_code::AWAY, reason: "reconnect".into() };
-                return socket.send(Message::Close(Some(goodbye))).await;
-            }
+            None => return close(&mut socket, close_code::AWAY, "reconnect").await,
         };
         socket.send_all(&mut stream::iter(messages.into_iter().map(Ok))).await?;
+        drop(unsent);
     }
+}
+
+async fn fail(mut socket: WebSocket, error: &axum::Error) -> Result<(), axum::Error> {
+    let (code, reason) = match error.source().and_then(|cause| cause.downcast_ref()) {
+        Some(tungstenite::Error::Capacity(_)) => (close_code::SIZE, "the message is too large"),
+        Some(tungstenite::Error::Utf8(_)) => (close_code::INVALID, "the text is not UTF-8"),
+        _ => (close_code::PROTOCOL, "the frame breaks the protocol"),
+    };
+    close(&mut socket, code, reason).await?;
+    tokio::time::sleep(LINGER).await;
+    Ok(())
+}
+
+async fn close(socket: &mut WebSocket, code: u16, reason: &str) -> Result<(), axum::Error> {
+    socket.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await
 }
 
 fn record(Served { id, body, .. }: &Served) -> Message {

@@ -1,13 +1,12 @@
 //! The vault's routes. They check credentials themselves, since a passport stands in for a token.
 
 mod credentials;
-mod downloads;
 
 use std::str::FromStr;
 
 use agora_core::ports::StoreError;
 use agora_core::vault::{Access, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultSubject};
-use agora_core::{Code, InvalidText, Refusal};
+use agora_core::{Claimant, Code, InvalidText, Refusal};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -19,12 +18,11 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use self::credentials::Credentials;
-pub(super) use self::downloads::Downloads;
 use super::error::Answer;
 use super::extract::{Params, Segments};
 use super::ingest::stored_status;
 use super::visitor::Visitor;
-use super::{Api, PREFIX, Routes, Shared, upload};
+use super::{Api, PREFIX, Routes, Shared, json_text};
 
 pub(super) const DEFAULT_LIMIT: usize = 100;
 /// A smaller entry costs no more to read than a record does, and needs no slot.
@@ -70,15 +68,12 @@ async fn put(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let screened = Credentials::shown(visitor, &headers).and_then(|credentials| {
-        let subject = named(&subject)?;
-        credentials.screen(&api.vault, Access::Put(&subject))?;
-        Ok((credentials, subject))
-    });
-    let ((credentials, subject), body) = upload::or_discard(screened, body).await?;
-    let upload = api.upload(body, MAX_ENTRY_BYTES).await?;
+    let credentials = Credentials::shown(visitor, &headers)?;
+    let subject = named(&subject)?;
+    credentials.screen(&api.vault, Access::Put(&subject))?;
+    let upload = api.upload_entry(credentials.claimant, body, MAX_ENTRY_BYTES).await?;
     credentials.spend(&api.vault, Access::Put(&subject), &upload.bytes)?;
-    let entry = api.read_entry(&upload.bytes, Entry::parse).await?;
+    let entry = api.read_entry(credentials.claimant, &upload.bytes, Entry::parse).await?;
     api.deposit(&subject, entry).await
 }
 
@@ -120,7 +115,9 @@ async fn get(
     let credentials = Credentials::shown(visitor, &headers)?;
     let (subject, artifact) = (named(&subject)?, named(&artifact)?);
     credentials.spend(&api.vault, Access::Get(&subject, &artifact), b"")?;
-    api.downloads.answer(api.vault.get(&subject, &artifact).await?)
+    let _turn = api.throttle.entries.wait(credentials.claimant).await?;
+    let entry = json_text(api.vault.get(&subject, &artifact).await?);
+    Ok((Extension(credentials.claimant), entry).into_response())
 }
 
 /// Delete an entry
@@ -153,21 +150,25 @@ async fn delete(
 )]
 async fn look_up(
     State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
     Segments(artifact): Segments<String>,
     Params(Paging { since, limit }): Params<Paging>,
 ) -> Answer {
     let (artifact, limit) = (named(&artifact)?, limit.unwrap_or(DEFAULT_LIMIT));
-    api.public_downloads.answer(api.vault.look_up(&artifact, since.as_deref(), limit).await?)
+    let _turn = api.throttle.entries.wait(visitor.claimant()).await?;
+    Ok(json_text(api.vault.look_up(&artifact, since.as_deref(), limit).await?))
 }
 
 impl Api {
     /// Runs `read` off the request threads, since an entry may have megabytes to decode and hash.
     pub(super) async fn read_entry<T: Send + 'static>(
         &self,
+        from: Claimant,
         text: &Bytes,
         read: fn(&[u8]) -> Result<T, Refusal>,
     ) -> Answer<T> {
-        let _slot = self.throttle.batches.take(usize::from(text.len() > SMALL_ENTRY_BYTES))?;
+        let _slot =
+            self.throttle.batches.take(from, usize::from(text.len() > SMALL_ENTRY_BYTES))?;
         let text = text.clone();
         let task = tokio::task::spawn_blocking(move || read(&text));
         Ok(task.await.map_err(|_| StoreError::Closed)??)

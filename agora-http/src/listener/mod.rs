@@ -1,23 +1,29 @@
 //! Accepts connections, within caps and time-outs, and drains them at shutdown.
 
+mod request_body;
+
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agora_core::{Claim, Claimant, Pool, PoolSize, Rank};
 use axum::extract::ConnectInfo;
 use axum::http::Request;
 use axum::http::header::UPGRADE;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use ipnet::IpNet;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::Service;
 
+use self::request_body::RequestBody;
+use crate::shares::remote_client;
 use crate::tls::ServerCertificate;
 
 const BACKLOG: u32 = 4096;
@@ -35,10 +41,14 @@ const REFUSAL: &str = concat!(
 );
 
 /// What one listener allows its connections.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct ConnectionLimits {
     /// Connections open at once. Further ones get a 503.
     pub max_connections: usize,
+    /// Of those, from one client that is neither on loopback nor among `proxies`.
+    pub max_per_client: usize,
+    /// The peers that speak for many clients.
+    pub proxies: Vec<IpNet>,
     /// For a TLS handshake, for a request's head, and for idling between requests.
     pub header_timeout: Duration,
     /// How long a peer may leave a response unread.
@@ -49,9 +59,18 @@ impl Default for ConnectionLimits {
     fn default() -> Self {
         Self {
             max_connections: 16_384,
+            max_per_client: 1024,
+            proxies: Vec::new(),
             header_timeout: Duration::from_secs(15),
             write_timeout: Duration::from_mins(2),
         }
+    }
+}
+
+impl ConnectionLimits {
+    fn claimant(&self, peer: SocketAddr) -> Claimant {
+        let is_proxy = self.proxies.iter().any(|proxy| proxy.contains(&peer.ip().to_canonical()));
+        Claimant { rank: Rank::Stranger, client: remote_client(peer.ip()).filter(|_| !is_proxy) }
     }
 }
 
@@ -92,7 +111,8 @@ impl Listener {
 
     /// Serves until `shutdown`, then gives requests in flight three seconds to finish.
     pub async fn serve(self, routes: axum::Router, shutdown: CancellationToken) {
-        let admitted = Arc::new(Semaphore::new(self.limits.max_connections));
+        let (public, share) = (self.limits.max_connections, self.limits.max_per_client);
+        let admitted = Pool::new("connections", PoolSize { public, reserve: 0, share });
         let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
         let connections = TaskTracker::new();
         while let Some(accepted) = shutdown.run_until_cancelled(self.socket.accept()).await {
@@ -105,12 +125,13 @@ impl Listener {
                     continue;
                 }
             };
-            if let Ok(permit) = admitted.clone().try_acquire_owned() {
+            if let Ok(place) = admitted.take(self.limits.claimant(peer), 1) {
                 let connection = Connection {
                     peer,
-                    slot: ConnectionSlot { _permit: Arc::new(permit) },
+                    slot: ConnectionSlot { _place: Arc::new(place) },
                     routes: routes.clone(),
-                    limits: self.limits,
+                    header_timeout: self.limits.header_timeout,
+                    write_timeout: self.limits.write_timeout,
                     shutdown: shutdown.child_token(),
                 };
                 let certificate = self.certificate.clone();
@@ -141,14 +162,15 @@ async fn refuse(mut stream: TcpStream, refusal: &str) -> io::Result<u64> {
 /// A connection's place under the cap. A handler that upgrades the connection keeps a clone.
 #[derive(Clone)]
 pub(crate) struct ConnectionSlot {
-    _permit: Arc<OwnedSemaphorePermit>,
+    _place: Arc<Claim>,
 }
 
 struct Connection {
     peer: SocketAddr,
     slot: ConnectionSlot,
     routes: axum::Router,
-    limits: ConnectionLimits,
+    header_timeout: Duration,
+    write_timeout: Duration,
     shutdown: CancellationToken,
 }
 
@@ -160,9 +182,7 @@ impl Connection {
         // Boxed, so that plain connections do not carry the room for a TLS session.
         Box::pin(async move {
             let handshake = certificate.acceptor().accept(stream);
-            if let Ok(Ok(stream)) =
-                tokio::time::timeout(self.limits.header_timeout, handshake).await
-            {
+            if let Ok(Ok(stream)) = tokio::time::timeout(self.header_timeout, handshake).await {
                 self.speak_http(stream).await;
             }
         })
@@ -171,24 +191,47 @@ impl Connection {
 
     async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
         let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(self.limits.write_timeout));
+        stream.set_timeout(Some(self.write_timeout));
         let service = hyper::service::service_fn(move |mut request: Request<_>| {
             request.extensions_mut().insert(ConnectInfo(self.peer));
             if request.headers().contains_key(UPGRADE) {
                 request.extensions_mut().insert(self.slot.clone());
             }
-            self.routes.clone().call(request)
+            self.routes.clone().call(RequestBody::of(request))
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.limits.header_timeout)
+            .header_read_timeout(self.header_timeout)
             .max_buf_size(BUFFER_BYTES)
+            .max_header_size(BUFFER_BYTES)
+            // Otherwise an answer may be copied into a buffer that no budget knows of.
+            .writev(true)
             .serve_connection(TokioIo::new(Box::pin(stream)), service)
             .with_upgrades();
         tokio::pin!(connection);
         if self.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_remote_peer_that_is_no_proxy_is_held_to_a_share() {
+        let proxies = vec!["10.0.0.0/8".parse().unwrap()];
+        let limits = ConnectionLimits { proxies, ..ConnectionLimits::default() };
+        for (peer, client) in [
+            ("192.0.2.1:1", "192.0.2.1"),
+            ("[::ffff:192.0.2.1]:1", "192.0.2.1"),
+            ("[2001:db8::7]:1", "2001:db8::"),
+            ("[::ffff:10.1.1.1]:1", ""),
+            ("127.0.0.1:1", ""),
+        ] {
+            assert_eq!(limits.claimant(peer.parse().unwrap()).client, client.parse().ok());
         }
     }
 }
