@@ -107,7 +107,7 @@ mod tests {
     }
 
     fn gap(walk: Option<Walk>, named_at: Option<(i64, i64)>) -> Gap {
-        Gap { walk, named_at, ..Gap::default() }
+        Gap { named_at, walk, ..Gap::default() }
     }
 
     #[test]

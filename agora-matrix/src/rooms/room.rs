@@ -17,6 +17,7 @@ const MAX_SPANS: usize = 8;
 
 /// A topic's room under one domain, whether or not it has been found yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::struct_field_names, reason = "`room_id` is Matrix's term")]
 #[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub(crate) struct Room {
     pub(crate) number: RoomNumber,

@@ -74,7 +74,9 @@ fn what_is_named_and_not_seen_is_missing() {
     ];
     for (row, (batches, missing)) in table.into_iter().enumerate() {
         let mut reader = Reader::new();
-        batches.into_iter().for_each(|(walk, links)| reader.read(walk, links));
+        for (walk, links) in batches {
+            reader.read(walk, links);
+        }
         assert_eq!(reader.missing(), missing, "row {row}");
     }
 }

@@ -45,15 +45,18 @@ fn feed(room: &mut Room, input: Input) {
 }
 
 fn after(mut room: Room, inputs: &[Input]) -> Room {
-    inputs.iter().for_each(|input| feed(&mut room, *input));
+    for input in inputs {
+        feed(&mut room, *input);
+    }
     room
 }
 
 #[test]
 fn inputs_lead_to_a_state_a_due_time_and_a_walk() {
     use WalkKind::{Span, Whole};
+    type Start = fn() -> Room;
     let (now, later) = (Some(NOW), Some(LATER));
-    let table: [(fn() -> Room, &[Input], _); _] = [
+    let table: [(Start, &[Input], _); _] = [
         (seeking, &[], (Seeking, now, None)),
         (seeking, &[Fail], (Seeking, later, None)),
         (seeking, &[Fail, Order(Retry)], (Seeking, now, None)),
