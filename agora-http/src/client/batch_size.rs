@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn it_follows_the_link_and_stays_below_what_was_too_large() {
-        let lines = [&[b'x'; 1023][..]; 3000];
+        let lines = vec![&[b'x'; 1023][..]; 3000];
         let mut size = BatchSize::default();
         let mut send = |outcome: fn(&mut BatchSize, usize)| {
             let count = size.cut(&lines).len();

@@ -100,7 +100,8 @@ mod tests {
         assert_eq!(results, [true, true, false]);
 
         let mut paging = Paging::default();
-        let given_up = (0..).position(|page| paging.advance(0, Some(page.to_string())).is_err());
+        let given_up = (0..2 * MAX_EMPTY_PAGES)
+            .position(|page| paging.advance(0, Some(page.to_string())).is_err());
         assert_eq!(given_up, Some(MAX_EMPTY_PAGES));
     }
 }

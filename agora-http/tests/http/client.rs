@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use agora_core::ports::Signer;
 use agora_core::{Filter, Query, Scope};
-use agora_http::client::{Client, ClientError, RawEvent, StreamEvent};
-use agora_http::{ConnectionLimits, Listener};
+use agora_http::client::{Client, ClientError, Daemon, RawEvent, StreamEvent};
+use agora_http::{ConnectionLimits, Listener, tls};
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
@@ -124,6 +125,9 @@ async fn only_the_relays_key_may_attest_and_a_new_one_is_learnt_after_a_refusal(
 #[tokio::test]
 async fn answers_and_refusals_are_bounded() {
     let tiny = format!("[{}0]", r#"{"a":0},"#.repeat(150_000));
+    let url = answering(tiny.clone()).origin().parse().unwrap();
+    let daemon = Daemon::new(url, tls::trusting(None).unwrap(), "token", None).unwrap();
+    assert!(daemon.sign_record("", None).await.unwrap_err().message().contains("too large"));
     let query = Query::new(Scope::Topic(topic("t")));
     let page = format!(r#"{{"records":[],"resume_cursor":"a","query_attestation":{tiny}}}"#);
     for error in [

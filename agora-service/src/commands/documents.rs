@@ -194,7 +194,7 @@ impl<R: Read> Cutter<R> {
                 Layout::Indented if at_line_start && byte == b'{' => {
                     self.column <= column || self.peek(1)? == Some(b'"')
                 }
-                Layout::Indented => false,
+                Layout::Indented => at_line_start && byte == b'[' && self.column <= column,
             };
             if is_over {
                 return Ok(());
@@ -319,6 +319,7 @@ mod tests {
     #[test]
     fn stray_and_outsize_lines_are_each_reported() {
         assert_eq!(cut("oops, twice\n12\n{}"), ["1: bad", "2: bad", "3: {}"]);
+        assert_eq!(cut("{\n[{}]"), ["1: bad", "2: {}"]);
         assert_eq!(cut("[null,{}]"), ["1: null", "1: {}"]);
         assert_eq!(cut(b"{}\n{\"\xe9\":1}\n{}"), ["1: {}", "2: bad", "3: {}"]);
         let outsize = format!("{{\"a\":\"{}\"}}\n{{}}", "x".repeat(MAX_RECORD_TEXT_BYTES));
