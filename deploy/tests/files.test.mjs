@@ -11,21 +11,13 @@ import {
   Author,
   ROOT,
   Relay,
-  agora,
   comment,
   folderWith,
 } from "../../clients/console/tests/support/relay.js";
-import { certificate, deployed, replaced, run } from "./support.mjs";
+import { certificate, deployed, load, replaced, run } from "./support.mjs";
 
 const EXAMPLE = /^# Example.*\n(# .*\n)*(#\S.*\n)+/gm;
 const uncommented = (text) => text.replace(/^#(?=[a-z[])/gm, "");
-
-function load(config, files = {}, variables = {}) {
-  const cwd = folderWith({ "agora.toml": config, ...files });
-  return JSON.parse(
-    agora(["config", "check", "--json", "--config=agora.toml"], { cwd, env: variables }),
-  );
-}
 
 test("the annotated configuration loads, and its defaults are the relay's", () => {
   const config = deployed("agora.toml");

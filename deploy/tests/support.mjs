@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT, folderWith } from "../../clients/console/tests/support/relay.js";
+import { ROOT, agora, folderWith } from "../../clients/console/tests/support/relay.js";
 
 export const deployed = (name) => readFileSync(join(ROOT, "deploy", name), "utf8");
 
@@ -11,6 +11,14 @@ export function run(command, ...args) {
   const { status, error, stdout, stderr } = spawnSync(command, args, { encoding: "utf8" });
   assert.equal(status, 0, `${command}: ${error ?? stdout + stderr}`);
   return stdout + stderr;
+}
+
+/** The settings that `agora config check` makes of `config`, with `files` beside it. */
+export function load(config, files = {}, variables = {}) {
+  const cwd = folderWith({ "agora.toml": config, ...files });
+  return JSON.parse(
+    agora(["config", "check", "--json", "--config=agora.toml"], { cwd, env: variables }),
+  );
 }
 
 /** Each key of `changes` must occur, so that a test cannot go on with an example's real address. */

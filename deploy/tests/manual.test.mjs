@@ -1,0 +1,173 @@
+// The manual's commands and settings, read from its Markdown and given to the real binary.
+
+import assert from "node:assert/strict";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, readdirSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { test } from "node:test";
+import {
+  AGORA,
+  Author,
+  PATIENCE_MS,
+  ROOT,
+  folderWith,
+} from "../../clients/console/tests/support/relay.js";
+import { certificate, load, replaced } from "./support.mjs";
+
+/** Every shell example runs, but for those that need a homeserver, root, a container or a build. */
+const NEEDS_MORE =
+  /\b(sudo|systemctl|docker|npm|matrix|cargo (?!run))\b|\b(evidence|target|deploy)\/|\.ci\//;
+const NEEDS_A_HOMESERVER = /^docs\/matrix/;
+
+/**
+ * A page's examples run in order, in one shell and one folder, beside a relay. This is what its
+ * prose adds: what is `given` before them, how to `fill` their blanks, and what the page `prints`.
+ * If it is `configured`, the relay starts again with each TOML example.
+ */
+const PAGES = {
+  "README.md": { prints: "Rain until noon" },
+  "docs/clients.md": {
+    given: `agora key new --out me.pem
+      OLD=$AGORA_RELAY NEW=$AGORA_RELAY; ln -s agora-data old; ln -s agora-data new`,
+    prints: "But out of date",
+  },
+  "docs/node.md": {
+    given: "agora key new --out participant.pem; ln -s agora-data data",
+    configured: true,
+    prints: "1 new",
+  },
+  "docs/operating.md": {
+    given: "agora key new --out moderator.pem; id=$(agora publish t --key moderator.pem --text a)",
+    fill: { " ID ": ' "$id" ' },
+    prints: "0 problems",
+  },
+  "docs/records.md": { given: "agora key new --out me.pem" },
+  "docs/router.md": { prints: "alice: Hi" },
+  "docs/scoped-claims.md": {
+    fill: {
+      "did:key:z6Mk…": "$(agora key show council.pem | cut -d: -f2-)",
+      "2026-04-11T09:00:00Z": "$(date -u +%FT%TZ)",
+    },
+    configured: true,
+  },
+  "docs/vault-passports.md": {
+    given: "echo Private notes >notes.txt",
+    fill: { '"participant:did:key:z6Mk…"': '"$(agora key show issuer.pem)"' },
+    configured: true,
+    prints: "Private notes",
+  },
+  "docs/vault.md": { given: "echo Private notes >notes.txt; ln -s agora-data data" },
+};
+
+const someone = new Author();
+const PLACEHOLDERS = { AGENT: "bob", ID: `sha256:${"A".repeat(43)}`, NAME: "bob", SHELL: "bash" };
+const FENCED = /^ *```(.*)\n([^]*?)^ *```/gm;
+
+function read(name) {
+  const text = readFileSync(join(ROOT, name), "utf8");
+  const blocks = [...text.matchAll(FENCED)].map(([, language, code]) => ({ language, code }));
+  const spans = [...text.replace(FENCED, "").matchAll(/`([^`]+)`/g)].map(([, code]) => code);
+  return { blocks, spans: spans.map((code) => code.replace(/\s+/g, " ")) };
+}
+
+/** The arguments of each `agora` in `code`, up to a pipe, a redirection or a comment. */
+function commandLines(code) {
+  const command = /(?:^ *|[|;&(] *|=\S+ |sudo (?:-u \w+ )?)agora (.*)|run --rm relay (.*)/gm;
+  return [...code.replaceAll("\\\n", " ").matchAll(command)].map((match) => {
+    const words = (match[1] ?? match[2]).match(/"[^"]*"|'[^']*'|\S+/g);
+    const end = words.findIndex((word) => /^(\d?>|[<|&;#])/.test(word));
+    return words
+      .slice(0, end < 0 ? undefined : end)
+      .map((word) => word.replace(/^["'[]|["'\]]$|(,\.\.\.|…)$/g, ""))
+      .map((word) => PLACEHOLDERS[word] ?? word);
+  });
+}
+
+/** Why `agora` refuses these arguments, if it does. A bad log level stops it just after parsing. */
+function usageError(args) {
+  const options = { cwd: folderWith(), env: {}, encoding: "utf8" };
+  const { status, stderr } = spawnSync(AGORA, ["--log=none", ...args], options);
+  return status === 0 || stderr.includes("cannot use --log") ? undefined : stderr;
+}
+
+async function unusedAddress() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return `127.0.0.1:${port}`;
+}
+
+async function runExamples(blocks, { given = "", fill = {}, configured, prints }) {
+  const steps = blocks.map(({ language, code }) => {
+    if (language === "sh") return code;
+    return language === "toml" && configured ? `cat >page.toml <<END\n${code}END\nstart_relay` : "";
+  });
+  const address = await unusedAddress();
+  const examples = replaced(steps.join("\n"), fill)
+    .replace(/127\.0\.0\.1:(?!47991)\d+/g, "127.0.0.1:0")
+    .replaceAll("127.0.0.1:47991", address);
+  const script = ['. "$0"', "start_relay", given, examples, prints && `wait_for '${prints}'`];
+
+  const cwd = folderWith({ "page.toml": "" });
+  const env = { PATH: process.env.PATH, AGORA, AGORA_LISTEN: address };
+  const shell = spawn("bash", ["-c", script.join("\n"), join(import.meta.dirname, "manual.sh")], {
+    cwd,
+    env: { ...env, AGORA_RELAY: `http://${address}` },
+    stdio: "ignore",
+    timeout: PATIENCE_MS,
+  });
+  const [status] = await once(shell, "exit");
+  assert.equal(status, 0, readFileSync(join(cwd, "printed"), "utf8"));
+}
+
+function checkSettings(code) {
+  const { cert, key } = certificate();
+  const contents = { certificate: cert, ca: cert, tls_key: key, key: readFileSync(someone.key) };
+  const files = [...code.matchAll(/(\w+)_file = "(.+?)"/g)].map(([, setting, name]) => [
+    name,
+    Object.entries(contents).find(([kind]) => setting.endsWith(kind))?.[1] ?? "token",
+  ]);
+  const config = code.replaceAll("z6Mk…", someone.id.split(":").at(-1));
+  const variables = /^ *(backend|matrix_)/m.test(code) ? {} : { AGORA_BACKEND: "local-sqlite" };
+  load(config, Object.fromEntries(files), variables);
+}
+
+const markdownIn = (folder) =>
+  readdirSync(join(ROOT, folder))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => join(folder, name));
+
+// The changelog also names commands that are gone.
+for (const name of [...markdownIn("."), ...markdownIn("docs")]) {
+  if (name === "CHANGELOG.md") continue;
+  const { blocks, spans } = read(name);
+  const inLanguage = (wanted) => blocks.filter(({ language }) => language === wanted);
+  const notRun = inLanguage("sh").filter(
+    ({ code }) => NEEDS_A_HOMESERVER.test(name) || NEEDS_MORE.test(code),
+  );
+
+  if (name in PAGES || notRun.length < inLanguage("sh").length) {
+    const toRun = blocks.filter((block) => !notRun.includes(block));
+    test(`${name}: the examples run`, () => runExamples(toRun, PAGES[name] ?? {}));
+  }
+
+  const whole = notRun.flatMap(({ code }) => commandLines(code));
+  const mentioned = spans.flatMap(commandLines);
+  if (whole.length + mentioned.length > 0) {
+    test(`${name}: ${whole.length + mentioned.length} other commands parse`, () => {
+      // A sentence may name a command without all that it requires.
+      const errors = [
+        ...whole.map(usageError),
+        ...mentioned.map(usageError).filter((error) => !/^error: .*require/.test(error)),
+      ];
+      assert.deepEqual(errors.filter(Boolean), []);
+    });
+  }
+
+  for (const [index, { code }] of inLanguage("toml").entries()) {
+    test(`${name}: TOML example ${index + 1} loads`, () => checkSettings(code));
+  }
+}
