@@ -55,3 +55,18 @@ test("the keyboard alone leads from the front page to a record", async (t) => {
   await type("Tab", "Tab", "Enter");
   await page.getByRole("heading", { name: "Envelope" }).waitFor();
 });
+
+test("a stranger, who gets no totals, can browse, sign in, and outlive a replaced token", async (t) => {
+  const relay = await Relay.start(t);
+  const extraHTTPHeaders = { "x-forwarded-for": "192.0.2.1" };
+  await relay.publish(comment("first", "rain"));
+  const page = await open(t, relay.url, "", { extraHTTPHeaders });
+  await lists(page, ".tiles a", ["first"]);
+  await visit(page, "#/operations");
+  await signIn(page, relay.token);
+  await page.getByRole("heading", { name: "Storage" }).waitFor();
+  await visit(page, "#/");
+  await page.evaluate(() => sessionStorage.setItem(sessionStorage.key(0), "replaced"));
+  await page.reload();
+  await lists(page, ".tiles a", ["first"]);
+});
