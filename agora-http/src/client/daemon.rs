@@ -91,6 +91,7 @@ impl Daemon {
         }
     }
 
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the status calls it"))]
     pub(crate) fn passport(&self) -> RelayPassport {
         self.passport.lock().clone()
     }
