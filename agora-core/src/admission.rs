@@ -1,5 +1,6 @@
 //! The one gate between any source of records and the store. It does no I/O and reads no clock.
 
+use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -7,11 +8,11 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use crate::policy::{self, Policy};
-use crate::ports::{Arrival, ClaimNonce, IndexEntry, Reference};
+use crate::ports::{Arrival, Destination, IndexEntry, Reference, Source};
 use crate::record::Stamps;
+use crate::scoped_claim::ClaimNonce;
 use crate::{
     Code, Identity, Record, RecordId, Refusal, Relation, Removal, Topic, VerifiedRecord, quoted,
-    time,
 };
 
 /// Which token a caller showed.
@@ -30,15 +31,16 @@ pub enum Rights {
 pub struct Caller {
     /// Which token they showed.
     pub rights: Rights,
-    /// Whether they are on this machine, with no proxy in between. This opens `local/` topics
-    /// and nothing else.
+    /// Whether they are on this machine, with no proxy in between. `local/` topics need that.
     pub is_local: bool,
+    /// Their address, for the operator's list of rejections.
+    pub address: Option<IpAddr>,
 }
 
 /// Where a record comes from.
 #[derive(Debug, Clone)]
 pub enum Origin {
-    /// From a client. It is passed on through the relay's transport, if there is one.
+    /// From a client. It is passed on through the relay's transports.
     Submitted {
         /// The topic that the request named, if it named one.
         topic: Option<Topic>,
@@ -51,10 +53,19 @@ pub enum Origin {
         topic: Topic,
         /// Its `relay/hops` here. `None` is one more than the stamp that it came with.
         hops: Option<u32>,
+        /// The transport's name.
+        via: &'static str,
     },
 }
 
 impl Origin {
+    pub(crate) fn source(&self) -> Source {
+        match self {
+            Self::Submitted { caller, .. } => Source::Client(caller.address),
+            Self::Replica { via, .. } => Source::Transport(via),
+        }
+    }
+
     /// History is judged as of `authored/at` alone, so that all relays agree on it.
     fn is_history(&self) -> bool {
         !matches!(self, Self::Submitted { caller, .. } if caller.rights != Rights::Operator)
@@ -89,17 +100,17 @@ pub struct Receipt {
 
 impl Admitted {
     /// The outcome once this copy is stored.
-    pub fn stored(&self) -> Receipt {
+    pub(crate) fn stored(&self) -> Receipt {
         Receipt { id: self.entry.id, body: self.body.clone(), is_new: true }
     }
 
     /// The outcome when `body` was stored under its id before.
-    pub fn duplicate_of(&self, body: Bytes) -> Receipt {
+    pub(crate) fn duplicate_of(&self, body: Bytes) -> Receipt {
         Receipt { id: self.entry.id, body, is_new: false }
     }
 
     /// The outcome when its id has a tombstone.
-    pub fn gone(&self, reason: Removal) -> Refusal {
+    pub(crate) fn gone(&self, reason: Removal) -> Refusal {
         Refusal::gone(self.entry.id, reason)
     }
 }
@@ -138,7 +149,7 @@ impl Gate<'_> {
         &self,
         record: &VerifiedRecord,
         origin: &Origin,
-        publish: Option<Arc<str>>,
+        routes: Vec<(Destination, Arc<str>)>,
     ) -> Result<Admitted, Refusal> {
         self.check(record, origin)?;
         let Self { identity, policy, now } = *self;
@@ -155,15 +166,13 @@ impl Gate<'_> {
         Ok(Admitted(Arrival {
             body: Stamps::new(now, &identity.relay_id, hops).append_to(record.canonical()).into(),
             received_at: now,
-            premature: Some(record.authored_at())
-                .filter(|authored_at| *authored_at > time::after(now, policy.clock_skew)),
+            authored_at: record.authored_at(),
+            author: record.author().clone(),
+            source: origin.source(),
             references: record.references().map(reference).collect(),
             claim: self.judge_claim(record, origin)?,
-            verdict: policy::verdict_of(record),
-            is_revoked: policy.revoked.covers(entry.author, entry.delegation),
-            is_pinned: policy.retention.is_pinned(record.topic(), record.kind()),
-            bounds: policy.retention.bounds_with_pins(record.topic(), record.kind()),
-            publish,
+            verdict: policy::verdict_of(record, &entry),
+            routes,
             entry,
         }))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::text_type::text_type;
 use crate::{Fingerprint, InvalidText, PublicKey};
@@ -13,7 +14,7 @@ const NYM: &str = "nym:";
 /// (`nym:did:key:z…`).
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Author {
-    id: Box<str>,
+    id: Arc<str>,
     key: PublicKey,
 }
 

@@ -30,9 +30,12 @@ mod cursor;
 mod digest;
 #[cfg(test)]
 mod documented;
+pub mod forwarding;
+mod health;
 pub mod json;
 mod key;
 mod key_proof;
+pub mod plan;
 pub mod policy;
 mod pool;
 pub mod ports;
@@ -53,6 +56,7 @@ pub use attestation::verify_attestation;
 pub use author::{Author, Council};
 pub use backoff::Backoff;
 pub use digest::{Digest, Fingerprint, RecordId};
+pub use health::{Cause, Health, Trouble};
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
 pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
@@ -64,8 +68,8 @@ pub use record::{
 };
 pub use refusal::{Code, Refusal, quoted};
 pub use relay::{
-    Activity, Delivery, Flag, Identity, Page, Relay, RelayParts, Resume, Served, Subscription,
-    Sweep, TopicList,
+    Activity, Batch, Delivery, Flag, Forwarder, Identity, News, Page, Rejection, Relay, RelayParts,
+    Resume, Served, Subscription, Sweep, Target, TopicList,
 };
 pub use subject::Subject;
 pub use text_type::InvalidText;

@@ -75,6 +75,8 @@ codes! {
     RateLimited = "rate_limited",
     /// The same request may succeed later.
     Overloaded = "overloaded",
+    /// The record is gone, but its bytes are still in a file. The relay removes them by itself.
+    ErasurePending = "erasure_pending",
     /// The same request may succeed once there is room.
     StorageFull = "storage_full",
     /// A fault of the relay. Its log has the cause.

@@ -69,15 +69,26 @@ pub struct TopicPattern(Topic);
 impl TopicPattern {
     /// Whether `topic` is one of the pattern's.
     pub fn matches(&self, topic: &Topic) -> bool {
-        match self.0.as_str().strip_suffix('*') {
+        match self.prefix() {
             Some(prefix) => topic.as_str().starts_with(prefix),
             None => self.0 == *topic,
         }
     }
 
+    /// What the keys of its topics begin with, unless it names one topic.
+    pub fn prefix(&self) -> Option<&str> {
+        self.as_str().strip_suffix('*')
+    }
+
     /// The pattern as it was written, in NFC.
     pub fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+}
+
+impl AsRef<Self> for TopicPattern {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 
@@ -91,6 +102,9 @@ impl FromStr for TopicPattern {
     type Err = InvalidText;
 
     fn from_str(text: &str) -> Result<Self, InvalidText> {
+        if text.strip_suffix('*').unwrap_or(text).contains('*') {
+            return Err(InvalidText::new(text, "a pattern, which may have a * only at its end"));
+        }
         text.parse().map(Self)
     }
 }

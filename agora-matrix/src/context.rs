@@ -22,7 +22,6 @@ pub(crate) struct Context {
 
 #[derive(Default)]
 pub(crate) struct Wakes {
-    pub(crate) publisher: Notify,
     pub(crate) seeker: Notify,
     pub(crate) history: Notify,
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use agora_core::ports::StoreError;
-use agora_core::{Backoff, Refusal, Topic};
+use agora_core::{Backoff, Refusal, Relay, Topic};
 use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -257,7 +257,10 @@ impl Throttle {
 }
 
 /// Keeps looking for the followed rooms that the account is not in.
-pub(crate) struct Seeker(pub(crate) Arc<Joiner>);
+pub(crate) struct Seeker {
+    pub(crate) joiner: Arc<Joiner>,
+    pub(crate) relay: Arc<Relay>,
+}
 
 impl Duty for Seeker {
     type Job = Room;
@@ -265,8 +268,8 @@ impl Duty for Seeker {
     const WORKERS: usize = 4;
 
     async fn upcoming(&self, limit: usize) -> Result<Vec<(i64, Timestamp, Room)>, StoreError> {
-        let rooms = self.0.context.rooms.due(false, limit);
-        let opens_at = self.0.joining.opens_at();
+        let rooms = self.joiner.context.rooms.due(false, limit);
+        let opens_at = self.joiner.joining.opens_at();
         let job =
             |room: Room| Some((room.number, due(room.due_at?, room.failures).max(opens_at), room));
         Ok(rooms.into_iter().filter_map(job).collect())
@@ -274,11 +277,18 @@ impl Duty for Seeker {
 
     async fn perform(&self, job: Room) -> Result<(), Refusal> {
         // The publisher may have dealt with it meanwhile.
-        let (_turn, room) = self.0.take_turn(&job.topic, &job.domain).await;
+        let (_turn, room) = self.joiner.take_turn(&job.topic, &job.domain).await;
         let Some(room) = room.filter(|room| !room.joined && room.due_at <= job.due_at) else {
             return Ok(());
         };
-        if self.0.join(&room).await?.is_err() {
+        // To look for its room, or to make one, would tell the homeserver that the topic exists.
+        if !self.relay.lets_leave(&room.topic) {
+            let Context { rooms, clock, .. } = &*self.joiner.context;
+            let trouble = "the topic is protected, and not in share_protected_topics".to_owned();
+            let change = Change::Failed { trouble, retry_at: clock.now() + SEEKING.longest };
+            return Ok(rooms.change(room.number, change, clock.now()).await?);
+        }
+        if self.joiner.join(&room).await?.is_err() {
             // However many rooms are absent, the homeserver sees a bounded rate of requests.
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

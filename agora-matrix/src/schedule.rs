@@ -8,13 +8,12 @@ use agora_core::Refusal;
 use agora_core::ports::{Clock, StoreError};
 use jiff::Timestamp;
 use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 
 /// The store is asked at least this often, so that no wake-up is essential.
 const IDLE: Duration = Duration::from_secs(1);
 
-/// The least time between two looks at the store that a wake-up prompts. Ingest wakes the
-/// publisher thousands of times a second.
+/// The least time between two looks at the store that a wake-up prompts.
 const SETTLE: Duration = Duration::from_millis(10);
 
 /// A job, with its key and the time from which it may start.
@@ -39,7 +38,7 @@ pub(crate) trait Duty: Send + Sync + 'static {
     fn perform(&self, job: Self::Job) -> impl Future<Output = Result<(), Refusal>> + Send;
 }
 
-/// Never returns. Dropping it abandons the running jobs, as a crash would.
+/// Never returns, and panics if a job does. Dropping it abandons the running jobs, as a crash would.
 pub(crate) async fn run<D: Duty>(duty: D, clock: &dyn Clock, wake: &Notify) {
     let duty = Arc::new(duty);
     let mut jobs = JoinSet::new();
@@ -66,9 +65,9 @@ pub(crate) async fn run<D: Duty>(duty: D, clock: &dyn Clock, wake: &Notify) {
         }
         tokio::select! {
             Some(ended) = jobs.join_next_with_id() => {
-                running.remove(&ended.as_ref().map_or_else(tokio::task::JoinError::id, |e| e.0));
-                if ended.is_err() {
-                    tokio::time::sleep(IDLE).await;
+                running.remove(&ended.as_ref().map_or_else(JoinError::id, |e| e.0));
+                if let Err(Ok(panic)) = ended.map_err(JoinError::try_into_panic) {
+                    std::panic::resume_unwind(panic);
                 }
             }
             () = async { tokio::join!(wake.notified(), tokio::time::sleep(SETTLE)).0 } => {}

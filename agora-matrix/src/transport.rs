@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::{
-    Clock, Lane, Outbox, StoreError, TopicUse, Transport, TransportControl, TransportReport,
-    TransportState,
+    Clock, Destination, Outbox, StoreError, TopicUse, Transport, TransportControl, TransportReport,
+    TransportState, UPSTREAM,
 };
 use agora_core::{Code, Record, Refusal, Relay, Topic};
 use async_trait::async_trait;
@@ -103,7 +103,8 @@ impl Matrix {
         let mut step = Duration::ZERO;
         loop {
             let reading = Reading::of(&*self.context.clock);
-            if let Err(error) = self.set_back(reading, step).await {
+            let moved = self.context.rooms.reschedule(|deadline| reading.moved(deadline, step));
+            if let Err(error) = moved.await {
                 tracing::error!(%error, "cannot fit the replication schedule to the clock");
             }
             step = tokio::select! {
@@ -112,18 +113,6 @@ impl Matrix {
             };
             tracing::warn!(?step, "the clock was set back");
         }
-    }
-
-    async fn set_back(&self, reading: Reading, step: Duration) -> Result<(), StoreError> {
-        let Context { rooms, outbox, .. } = &*self.context;
-        rooms.reschedule(|deadline| reading.moved(deadline, step)).await?;
-        for lane in outbox.lanes(usize::MAX).await? {
-            let due_at = reading.moved(lane.due_at, step);
-            if due_at != lane.due_at {
-                outbox.reschedule(Lane { due_at, ..lane }).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn sessions(&self, relay: &Arc<Relay>) -> Infallible {
@@ -192,11 +181,10 @@ impl Matrix {
                 );
             }
         };
-        tokio::join!(
-            schedule::run(publisher, clock, &self.context.wake.publisher),
-            schedule::run(Seeker(Arc::clone(&joiner)), clock, &self.context.wake.seeker),
-            reading,
-        );
+        let forwarder = relay.forward(UPSTREAM, &publisher);
+        let seeker = Seeker { joiner: Arc::clone(&joiner), relay: Arc::clone(relay) };
+        let seeking = schedule::run(seeker, clock, &self.context.wake.seeker);
+        tokio::join!(forwarder.run(), seeking, reading);
     }
 
     /// Tells the store of each topic that is read, at most once in a window.
@@ -229,6 +217,10 @@ impl Matrix {
 
 #[async_trait]
 impl Transport for Matrix {
+    fn destination(&self) -> Destination {
+        UPSTREAM.into()
+    }
+
     fn check(&self, record: &Record) -> Result<(), Refusal> {
         let size = record.canonical().len();
         if size > MAX_PUBLISHED_BYTES {
@@ -250,10 +242,6 @@ impl Transport for Matrix {
 
     fn intent(&self) -> Arc<str> {
         Arc::clone(&self.intent)
-    }
-
-    fn wake(&self, _: &[Topic]) {
-        self.context.wake.publisher.notify_one();
     }
 
     async fn report(&self) -> TransportReport {

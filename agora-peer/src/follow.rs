@@ -4,12 +4,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agora_core::policy::Protection;
 use agora_core::ports::{Checkpoint, Edit, Note};
 use agora_core::{Admitted, Backoff, Code, Origin, Query, Refusal, Relay, Scope, Topic};
+use agora_http::client::{Client, ClientError, Paging, RawEvent};
 use bytes::Bytes;
 
-use super::Mirror;
-use agora_http::client::{ClientError, RawEvent};
+use crate::standing::Standing;
 
 /// The space that holds the upstream's cursor for each topic, under the topic's key.
 const CURSORS: &str = "mirror";
@@ -29,7 +30,8 @@ enum Trouble {
 }
 
 struct Copier {
-    mirror: Arc<Mirror>,
+    upstream: Client,
+    standing: Arc<Standing>,
     relay: Arc<Relay>,
     topic: Topic,
 }
@@ -40,8 +42,13 @@ struct Stretch {
     cursor: String,
 }
 
-pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>, topic: Topic) {
-    let copier = Copier { mirror, relay, topic };
+pub(crate) async fn run(
+    upstream: Client,
+    standing: Arc<Standing>,
+    relay: Arc<Relay>,
+    topic: Topic,
+) -> Infallible {
+    let copier = Copier { upstream, standing, relay, topic };
     let (mut failures, mut start_over) = (0, false);
     loop {
         let Err(trouble) = copier.follow(start_over).await;
@@ -50,7 +57,7 @@ pub(super) async fn run(mirror: Arc<Mirror>, relay: Arc<Relay>, topic: Topic) {
             if refused.code == Code::InvalidCursor.as_str());
         // Reading again from the start is safe: a repeated id is a duplicate.
         start_over = lost_cursor;
-        copier.mirror.note(&copier.topic, |following| {
+        copier.standing.note(&copier.topic, |following| {
             failures = if std::mem::take(&mut following.live) { 0 } else { failures + 1 };
             following.started_over += u64::from(lost_cursor);
             if following.trouble.replace(told.clone()).is_none_or(|before| before != told) {
@@ -74,13 +81,13 @@ impl Copier {
         let stored = stored.map(|note| String::from_utf8_lossy(&note.value).into_owned());
         let cursor = self.catch_up(stored.filter(|_| !start_over)).await?;
         let topics = std::slice::from_ref(&self.topic);
-        let mut stream = self.mirror.upstream.subscribe(topics, Some(&cursor)).await?;
-        self.mirror.note(&self.topic, |following| following.live = true);
+        let mut stream = self.upstream.subscribe(topics, Some(&cursor)).await?;
+        self.standing.note(&self.topic, |following| following.live = true);
         let mut texts = Vec::new();
         loop {
             match stream.next().await? {
                 RawEvent::Record(text) => texts.push(text),
-                RawEvent::Protected(_) => {}
+                RawEvent::Protected(_) => self.protect().await?,
                 RawEvent::Pruned => self.note_pruned(),
                 RawEvent::Cursor(_) if texts.is_empty() => {}
                 RawEvent::Cursor(cursor) => {
@@ -92,40 +99,50 @@ impl Copier {
 
     /// Each page is fetched and verified while the one before it is written.
     async fn catch_up(&self, since: Option<String>) -> Result<String, Trouble> {
-        let (mut stretch, mut more) = self.read_page(since).await?;
-        while more {
-            let next = self.read_page(Some(stretch.cursor.clone()));
-            let (committed, next) = tokio::join!(self.commit(stretch), next);
+        let mut paging = Paging::after(since);
+        let mut stretch = self.read_page(&mut paging).await?;
+        while paging.has_more() {
+            let (committed, next) = tokio::join!(self.commit(stretch), self.read_page(&mut paging));
             committed?;
-            (stretch, more) = next?;
+            stretch = next?;
         }
         let cursor = stretch.cursor.clone();
         self.commit(stretch).await?;
         Ok(cursor)
     }
 
-    async fn read_page(&self, since: Option<String>) -> Result<(Stretch, bool), Trouble> {
+    async fn read_page(&self, paging: &mut Paging) -> Result<Stretch, Trouble> {
         let query = Query {
-            since,
+            since: paging.since().map(str::to_owned),
             limit: Query::MAX_LIMIT,
             ..Query::new(Scope::Topic(self.topic.clone()))
         };
-        let page = self.mirror.upstream.raw_page(&query).await?;
-        self.mirror.note(&self.topic, |following| following.trouble = None);
+        let page = self.upstream.raw_page(&query).await?;
+        self.standing.note(&self.topic, |following| following.trouble = None);
         if page.rest.cursor_pruned.is_some() {
             self.note_pruned();
         }
-        let stretch = self.admit(&page.records, page.rest.resume_cursor).await?;
-        Ok((stretch, page.rest.next_cursor.is_some()))
+        if page.rest.protected {
+            self.protect().await?;
+        }
+        paging.advance(page.records.len(), page.rest.next_cursor)?;
+        Ok(self.admit(&page.records, page.rest.resume_cursor).await?)
+    }
+
+    /// Before any record that the upstream shows only to token holders is stored here.
+    async fn protect(&self) -> Result<(), Refusal> {
+        Ok(self.relay.protect(self.topic.clone(), Protection::PULLED).await?)
     }
 
     async fn admit(&self, texts: &[Bytes], cursor: String) -> Result<Stretch, Refusal> {
-        let origin = Origin::Replica { topic: self.topic.clone(), hops: None };
+        let origin = Origin::Replica { topic: self.topic.clone(), hops: None, via: "mirror" };
         let mut records = Vec::with_capacity(texts.len());
         for result in self.relay.admit_all(texts, &origin).await {
             match result {
                 Ok(record) => records.push(record),
-                Err(refusal) if refusal.is_deferred() => return Err(refusal),
+                Err(refusal) if refusal.is_deferred() || is_altered(&refusal) => {
+                    return Err(refusal);
+                }
                 Err(refusal) => self.note_refused(&refusal),
             }
         }
@@ -146,7 +163,7 @@ impl Copier {
     }
 
     fn note_pruned(&self) {
-        self.mirror.note(&self.topic, |following| {
+        self.standing.note(&self.topic, |following| {
             if following.pruned == 0 {
                 let topic = self.topic.as_str();
                 tracing::warn!(?topic, "the upstream evicted records before they were copied");
@@ -156,9 +173,15 @@ impl Copier {
     }
 
     fn note_refused(&self, refusal: &Refusal) {
-        self.mirror.note(&self.topic, |following| {
+        self.standing.note(&self.topic, |following| {
             following.refused += 1;
             following.last_refusal = Some(refusal.to_string());
         });
     }
+}
+
+/// The upstream has verified what it holds, so this befell the record on the way or on its disk.
+/// To pass over it would lose the true one unseen.
+fn is_altered(refusal: &Refusal) -> bool {
+    matches!(refusal.code(), Code::MalformedJson | Code::RecordIdMismatch | Code::SignatureInvalid)
 }

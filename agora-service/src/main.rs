@@ -56,6 +56,7 @@ enum Command {
     #[command(subcommand)]
     Matrix(matrix::MatrixCommand),
     Backup(backup::Backup),
+    Restore(backup::Restore),
     Check(backup::Check),
     #[command(subcommand)]
     Router(router::RouterCommand),
@@ -89,6 +90,7 @@ impl Command {
             Self::Config(command) => command.run(),
             Self::Matrix(command) => command.run().await,
             Self::Backup(command) => command.run().await,
+            Self::Restore(command) => command.run().await,
             Self::Check(command) => command.run().await,
             Self::Router(command) => command.run().await,
             Self::Registry(command) => command.run().await,
@@ -102,8 +104,9 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, logging } = Arguments::parse();
     let run = || {
+        config::Sources::refuse_empty_variables()?;
+        let Arguments { command, logging } = Arguments::parse();
         logging.start()?;
         let runtime = tokio::runtime::Runtime::new()?;
         runtime.spawn(lifecycle::keep_returning_memory());

@@ -3,201 +3,168 @@
 use std::path::Path;
 
 use agora_core::VerifiedRecord;
+use agora_core::plan::{Facts, Needs, Standing};
+use agora_core::policy::Protections;
 use agora_core::ports::IndexEntry;
-use sqlx::{Connection, FromRow, SqliteConnection};
+use sqlx::{Executor, SqliteConnection};
 
-use crate::columns::hex_list_or_null;
-use crate::error::failure;
-use crate::{OpenError, store, vault};
-
-const MAX_LISTED: usize = 100;
+use crate::database::{Format, RECORDS, VAULT};
+use crate::error::{OpenError, failure};
+use crate::findings::Audit;
+use crate::{columns, facts, vault};
 
 /// Each statement counts the rows that break the rule beside it.
-const RULES: [(&str, &str); 8] = [
+const RULES: [(&str, &str); 9] = [
+    (
+        "a record lacks its body, or a body its record",
+        "SELECT (SELECT count(*) FROM records WHERE record NOT IN (SELECT record FROM bodies))
+              + abs((SELECT count(*) FROM records) - (SELECT count(*) FROM bodies))",
+    ),
     (
         "the subject index disagrees with the records",
-        "WITH named AS (SELECT unhex(value) AS key, position FROM records, json_each(subjects))
-         SELECT (SELECT count(*) FROM named WHERE NOT EXISTS (
-                     SELECT 1 FROM subjects WHERE key = named.key AND position = named.position))
-              + abs((SELECT count(*) FROM named) - (SELECT count(*) FROM subjects))",
+        "SELECT (SELECT count(*) FROM subjects AS s WHERE NOT EXISTS (
+                     SELECT 1 FROM records WHERE record = s.record AND position = s.position
+                         AND flags = s.flags AND instr(subjects, s.subject)))
+              + abs((SELECT ifnull(sum(length(subjects)), 0) / 16 FROM records)
+                    - (SELECT count(*) FROM subjects))",
     ),
     (
         "the counts of kinds disagree with the records",
-        "WITH counted AS (SELECT topic, kind, count(*), sum(size) FROM records GROUP BY topic, kind),
-              kept AS (SELECT topic, kind, records, bytes FROM tallies)
-         SELECT (SELECT count(*) FROM (SELECT * FROM counted EXCEPT SELECT * FROM kept))
-              + (SELECT count(*) FROM (SELECT * FROM kept EXCEPT SELECT * FROM counted))",
+        "WITH counted AS (SELECT topic, kind, count(*), sum(size) FROM records GROUP BY topic, kind)
+         SELECT (SELECT count(*) FROM (SELECT * FROM counted EXCEPT SELECT * FROM tallies))
+              + (SELECT count(*) FROM (SELECT * FROM tallies EXCEPT SELECT * FROM counted))",
     ),
     (
         "the counts of topics disagree with the records",
-        "SELECT count(*) FROM topics WHERE occupied <> (records > 0) OR (records, bytes) <>
-             (SELECT total(records), total(bytes) FROM tallies WHERE topic = topics.id)",
+        "SELECT count(*) FROM topics WHERE listing <> (records > 0) + (shown > 0)
+             OR (records, bytes, shown, shown_bytes) <>
+                (SELECT count(*), total(size), total(flags = 0), total(size * (flags = 0))
+                 FROM records WHERE topic = topics.id)",
     ),
     (
         "the store's totals disagree with the records",
-        "SELECT count(*) FROM store WHERE (records, bytes, topics, pinned_records, pinned_bytes) <>
-             (SELECT total(records), total(bytes), count(DISTINCT topic),
-                     total(pinned * records), total(pinned * bytes) FROM tallies)",
+        "SELECT count(*) FROM store
+         WHERE (records, bytes, topics) <>
+                   (SELECT total(records), total(bytes), count(DISTINCT topic) FROM tallies)
+             OR (pinned_records, pinned_bytes) <> (SELECT * FROM pinned)",
     ),
     (
         "a position lies past the head, or is used twice",
-        "SELECT (SELECT count(*) FROM records WHERE position > (SELECT head FROM store))
-              + (SELECT count(*) FROM tombstones WHERE position > (SELECT head FROM store)
-                 OR position IN (SELECT position FROM records))",
+        "SELECT count(*) - count(DISTINCT position)
+              + count(*) FILTER (WHERE position > head OR record > position OR resume > position)
+         FROM records, store",
     ),
     (
         "a record has a tombstone",
-        "SELECT count(*) FROM tombstones CROSS JOIN records USING (id)",
-    ),
-    (
-        "pending publications are missing from the queue of topics",
-        "SELECT count(*) FROM outbox
-         WHERE state = 'pending' AND topic NOT IN (SELECT topic FROM outbox_lanes)",
+        "SELECT count(*) FROM tombstones AS s
+         CROSS JOIN bodies AS b ON prefix = substr(s.id, 1, 8) AND b.id = s.id",
     ),
     (
         "the outbox disagrees with the records or with its counts",
-        "SELECT (SELECT count(*) FROM outbox WHERE topic IS NOT
-                     (SELECT topic FROM records WHERE position = outbox.position))
+        "SELECT (SELECT count(*) FROM outbox AS o LEFT JOIN records AS r USING (record)
+                 WHERE o.topic IS NOT r.topic
+                     OR (state <> 'forwarded' AND (state = 'withheld') <> (flags > 1)))
               + (SELECT count(*) FROM outbox_counts WHERE records <>
                      (SELECT count(*) FROM outbox WHERE state = outbox_counts.state))",
     ),
+    (
+        "a transport's notes have outlived their records",
+        "SELECT (SELECT count(*) FROM transport_state AS n WHERE n.record IS NOT NULL AND NOT EXISTS
+                     (SELECT 1 FROM bodies WHERE prefix = substr(n.record, 1, 8) AND id = n.record))
+              + (SELECT count(*) FROM attachments WHERE note NOT IN (SELECT note FROM transport_state))",
+    ),
 ];
-
-/// A backup may be older than this table.
-const NOTES_RULE: (&str, &str) = (
-    "a transport's notes have outlived their records",
-    "SELECT count(*) FROM transport_state
-     WHERE record IS NOT NULL AND record NOT IN (SELECT id FROM records)",
-);
-
-/// What an audit found.
-#[derive(Debug, Default, serde::Serialize)]
-pub struct Audit {
-    /// How many records it verified.
-    pub records: u64,
-    /// How many vault entries it verified, deleted ones included.
-    pub vault_entries: u64,
-    /// How many things are wrong.
-    pub problem_count: u64,
-    /// The first hundred of them.
-    pub problems: Vec<String>,
-}
-
-impl Audit {
-    pub(crate) fn report(&mut self, problem: String) {
-        self.problem_count += 1;
-        if self.problems.len() < MAX_LISTED {
-            self.problems.push(problem);
-        }
-    }
-}
 
 /// Checks the databases in `directory` without changing them. A relay may be running on it.
 pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
-    let mut connection = store::FORMAT.inspect(directory).await?;
     let mut audit = Audit::default();
-    let check = async {
-        check_pages(&mut connection, &mut audit).await?;
-        check_records(&mut connection, &mut audit).await?;
-        check_rules(&mut connection, &RULES, &mut audit).await?;
-        let notes = sqlx::query("SELECT 1 FROM sqlite_schema WHERE name = 'transport_state'");
-        if notes.fetch_optional(&mut connection).await?.is_some() {
-            check_rules(&mut connection, &[NOTES_RULE], &mut audit).await?;
-        }
-        connection.close().await
-    };
-    if let Err(error) = check.await {
-        audit.report(format!("the check could not finish: {}", failure(error)));
-    }
-    vault::audit::check(directory, &mut audit).await?;
+    check(&RECORDS, directory, &mut audit, async |db, audit| {
+        check_records(db, audit).await?;
+        audit.check_rules(db, &RULES).await
+    })
+    .await?;
+    check(&VAULT, directory, &mut audit, vault::audit::check).await?;
     Ok(audit)
 }
 
-/// Reports each rule whose statement counts any rows.
-pub(crate) async fn check_rules(
-    connection: &mut SqliteConnection,
-    rules: &[(&str, &'static str)],
+/// SQLite's own check, which also compares each index with its table, and then `contents`. A file
+/// of an earlier format shows its contents as an upgrade would leave them.
+async fn check(
+    format: &Format,
+    directory: &Path,
     audit: &mut Audit,
-) -> sqlx::Result<()> {
-    for &(rule, statement) in rules {
-        let broken: u64 = sqlx::query_scalar(statement).fetch_one(&mut *connection).await?;
-        if broken > 0 {
-            audit.report(format!("{rule} (rows: {broken})"));
-        }
-    }
-    Ok(())
-}
-
-/// SQLite's own check, which also compares each of its indexes with its table.
-pub(crate) async fn check_pages(
-    connection: &mut SqliteConnection,
-    audit: &mut Audit,
-) -> sqlx::Result<()> {
-    let findings: Vec<String> =
-        sqlx::query_scalar("PRAGMA integrity_check").fetch_all(connection).await?;
+    contents: impl AsyncFnOnce(&mut SqliteConnection, &mut Audit) -> sqlx::Result<()>,
+) -> Result<(), OpenError> {
+    let stopped =
+        |error| format!("the check of {} could not finish: {}", format.file_name, failure(error));
+    let mut found = format.inspect(directory).await?;
+    let findings =
+        sqlx::query_scalar("PRAGMA integrity_check").fetch_all(&mut found.connection).await;
+    let findings: Vec<String> = findings.unwrap_or_else(|error| vec![stopped(error)]);
     findings
         .into_iter()
         .filter(|finding| finding != "ok")
         .for_each(|finding| audit.report(finding));
-    Ok(())
+    let mut found = format.up_to_date(found).await?;
+    if let Err(error) = contents(&mut found.connection, audit).await {
+        audit.report(stopped(error));
+    }
+    found.close().await
 }
 
-#[derive(FromRow)]
-struct StoredRow {
-    position: i64,
-    id: Vec<u8>,
-    topic: Option<String>,
-    kind: String,
-    author: Vec<u8>,
-    delegation: Option<Vec<u8>>,
-    subjects: Option<String>,
-    size: u64,
-    body: Vec<u8>,
-}
-
-async fn check_records(connection: &mut SqliteConnection, audit: &mut Audit) -> sqlx::Result<()> {
+async fn check_records(db: &mut SqliteConnection, audit: &mut Audit) -> sqlx::Result<()> {
     // Bounded, or a busy relay could add records faster than they are checked.
-    let head: i64 =
-        sqlx::query_scalar("SELECT head FROM store").fetch_one(&mut *connection).await?;
-    let mut after = 0;
+    let head: i64 = sqlx::query_scalar("SELECT head FROM store").fetch_one(&mut *db).await?;
+    let (mut after, none) = (0, Protections::default());
     loop {
-        let rows: Vec<StoredRow> = sqlx::query_as(
-            "SELECT position, id, (SELECT key FROM topics WHERE id = topic) AS topic, kind, author,
-                    delegation, subjects, size, body
-             FROM records WHERE position > ? AND position <= ? ORDER BY position LIMIT 256",
-        )
-        .bind(after)
-        .bind(head)
-        .fetch_all(&mut *connection)
-        .await?;
-        let Some(last) = rows.last() else { return Ok(()) };
-        after = last.position;
-        for row in rows {
+        db.execute("BEGIN").await?;
+        let select = sqlx::query_as(
+            "SELECT record, id FROM bodies WHERE record > ? AND record <= ? ORDER BY record LIMIT 256",
+        );
+        let rows: Vec<(i64, Vec<u8>)> = select.bind(after).bind(head).fetch_all(&mut *db).await?;
+        let offered =
+            rows.iter().map(|(_, id)| columns::record_id(id)).collect::<Result<_, _>>()?;
+        let (needs, mut facts) = (Needs { offered, ..Needs::default() }, Facts::new(0, &[], &none));
+        facts::look_up(db, &needs, &mut facts).await?;
+        // Flags cannot be judged while a new policy is being applied to them.
+        let is_settled =
+            sqlx::query("SELECT 1 FROM unsettled").fetch_optional(&mut *db).await?.is_none();
+        let standing = Some(facts::standing(db).await?).filter(|_| is_settled);
+        db.execute("COMMIT").await?;
+
+        for ((key, _), id) in rows.iter().zip(&needs.offered) {
             audit.records += 1;
-            if let Err(problem) = row.check() {
-                audit.report(format!("the record at position {}: {problem}", row.position));
+            if let Err(problem) = check_record(*key, *id, &facts, standing.as_ref()) {
+                audit.report(format!("the record {id} at {key}: {problem}"));
             }
         }
+        let Some((last, _)) = rows.last() else { return Ok(()) };
+        after = *last;
     }
 }
 
-impl StoredRow {
-    fn check(&self) -> Result<(), String> {
-        let record = VerifiedRecord::parse(&self.body).map_err(|refusal| refusal.to_string())?;
-        let entry = IndexEntry::of(&record);
-        let columns = [
-            ("body", self.body == record.to_line().as_bytes()),
-            ("id", self.id == entry.id.0),
-            ("topic", self.topic.as_deref() == Some(entry.topic.as_str())),
-            ("kind", self.kind == entry.kind),
-            ("author", self.author == entry.author.0),
-            ("delegation", self.delegation == entry.delegation.map(|id| id.0.to_vec())),
-            ("subjects", self.subjects == hex_list_or_null(entry.subjects.iter().map(|key| key.0))),
-            ("size", self.size == entry.size),
-        ];
-        match columns.into_iter().find(|(_, agrees)| !agrees) {
-            Some((column, _)) => Err(format!("records.{column} does not follow from {}", entry.id)),
-            None => Ok(()),
-        }
-    }
+fn check_record(
+    key: i64,
+    id: agora_core::RecordId,
+    facts: &Facts<'_>,
+    standing: Option<&Standing>,
+) -> Result<(), String> {
+    let found = facts.held.get(&id).zip(facts.bodies.get(&id));
+    let (held, body) = found.ok_or("it cannot be found by its id")?;
+    let record = VerifiedRecord::parse(body).map_err(|refusal| refusal.to_string())?;
+    let verdicts = facts.verdicts.get(&id).map_or(&[][..], Vec::as_slice);
+    let flags = standing.map(|one| one.flags(held.entry.signers(), held.due.is_some(), verdicts));
+    let checks = [
+        ("it is stored twice", columns::integer(held.key) == key),
+        ("its body is not in canonical form", body == record.to_line().as_bytes()),
+        ("its row does not follow from its body", held.entry == IndexEntry::of(&record)),
+        (
+            "its flags do not follow from the verdicts and revocations",
+            flags.is_none_or(|flags| flags == held.flags),
+        ),
+    ];
+    checks
+        .into_iter()
+        .find(|(_, holds)| !holds)
+        .map_or(Ok(()), |(problem, _)| Err(problem.to_owned()))
 }

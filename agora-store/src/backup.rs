@@ -1,17 +1,34 @@
-//! A consistent copy of a data directory's databases.
+//! A consistent copy of a data directory.
 
+use std::fs;
+use std::io::Write;
 use std::path::Path;
 
-use crate::{DataDir, OpenError, store, vault};
+use crate::data_dir::{DataDir, LOCK, make_private_folder, private_file};
+use crate::database::{RECORDS, VAULT};
+use crate::error::OpenError;
 
-/// Copies the databases in `source`, on which a relay may be running, into `target`.
-pub async fn back_up(source: &Path, target: &DataDir) -> Result<(), OpenError> {
-    // The vault first: a copy that was cut short then lacks the relay's database, and cannot be
-    // taken for a whole one.
-    match vault::FORMAT.copy(source, target.path(), "").await {
-        Ok(()) | Err(OpenError::Missing(_)) => {}
-        Err(error) => return Err(error),
-    }
+/// Copies `source`, on which a relay may be running, into `target`, which is empty or not there.
+///
+/// The records come last. A copy that was cut short lacks them, and is refused like any data
+/// directory that has lost a file.
+pub async fn back_up(source: &Path, target: &Path) -> Result<(), OpenError> {
+    RECORDS.inspect(source).await?.close().await?;
+    let key = source.join(DataDir::KEY);
+    let key = fs::read(&key).map_err(|cause| OpenError::io(&key, cause))?;
+    // A relay makes a new token where it finds none.
+    let token = fs::read(source.join(DataDir::TOKEN)).ok();
+    let files = [(LOCK, Some(Vec::new())), (DataDir::KEY, Some(key)), (DataDir::TOKEN, token)];
+    let write = || {
+        make_private_folder(target)?;
+        files.into_iter().try_for_each(|(name, contents)| {
+            let Some(contents) = contents else { return Ok(()) };
+            let mut file = private_file(&target.join(name))?;
+            file.write_all(&contents).and_then(|()| file.sync_all())
+        })
+    };
+    write().map_err(|cause| OpenError::io(target, cause))?;
+    VAULT.copy(source, target, "").await?;
     // A restored copy will give out positions anew, so it must not honour the old cursors.
-    store::FORMAT.copy(source, target.path(), "UPDATE store SET id = NULL").await
+    RECORDS.copy(source, target, "UPDATE store SET id = NULL").await
 }

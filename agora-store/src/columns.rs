@@ -1,7 +1,9 @@
 //! Between the domain's types and SQLite's.
 
-use agora_core::{Digest, RecordId, Topic};
+use agora_core::ports::Which;
+use agora_core::{Digest, Fingerprint, RecordId, Removal, Topic};
 use jiff::Timestamp;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
@@ -14,21 +16,42 @@ pub(crate) fn integer(number: impl TryInto<i64>) -> i64 {
 }
 
 /// A list as JSON, for `json_each`: one prepared statement then serves any length.
-pub(crate) fn list<T: Into<serde_json::Value>>(items: impl IntoIterator<Item = T>) -> String {
-    serde_json::Value::from_iter(items).to_string()
+pub(crate) fn list(items: impl IntoIterator<Item: Serialize>) -> String {
+    let items: Vec<_> = items.into_iter().collect();
+    serde_json::to_string(&items).expect("the store lists only plain values")
 }
 
-/// A list of byte strings as JSON, for `json_each` and `unhex`.
-pub(crate) fn hex_list(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
-    list(items.into_iter().map(hex::encode))
+/// Bytes within a [`list`], for `unhex`.
+pub(crate) struct Hex<T>(pub(crate) T);
+
+impl<T: AsRef<[u8]>> Serialize for Hex<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&hex::encode(&self.0))
+    }
 }
 
-/// As [`hex_list`], but NULL for an empty list.
-pub(crate) fn hex_list_or_null(
-    items: impl IntoIterator<Item = impl AsRef<[u8]>>,
-) -> Option<String> {
-    let mut items = items.into_iter().peekable();
-    items.peek().is_some().then(|| hex_list(items))
+pub(crate) fn fingerprint(bytes: &[u8]) -> sqlx::Result<Fingerprint> {
+    bytes.try_into().map(Fingerprint).map_err(|_| bad_value("a column of fingerprints"))
+}
+
+/// A tombstone's reason, from its `erased` column.
+pub(crate) fn removal(erased: bool) -> Removal {
+    if erased { Removal::RemovedByPolicy } else { Removal::RetentionExpired }
+}
+
+/// The condition that picks `which` by a column `flags`. Spelt out, so that an index on it still
+/// gives the order of the column behind.
+pub(crate) fn flags_of(which: Which) -> &'static str {
+    match which {
+        Which::Shown => "flags = 0",
+        Which::Flagged => "flags IN (1, 2, 3, 4, 5, 6, 7)",
+        Which::All => "flags IN (0, 1, 2, 3, 4, 5, 6, 7)",
+    }
+}
+
+/// What the table `forgotten` knows a scope by.
+pub(crate) fn bucket(scope: Fingerprint) -> Hex<[u8; 2]> {
+    Hex([scope.0[0], scope.0[1]])
 }
 
 pub(crate) fn record_id(bytes: &[u8]) -> sqlx::Result<RecordId> {
@@ -46,4 +69,9 @@ pub(crate) fn time(milliseconds: i64) -> sqlx::Result<Timestamp> {
 /// The variant whose name in JSON is in `column`.
 pub(crate) fn named<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> sqlx::Result<T> {
     serde_json::from_value(row.try_get::<&str, _>(column)?.into()).map_err(|_| bad_value(column))
+}
+
+/// The name of `variant` in JSON.
+pub(crate) fn name_of(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }

@@ -10,7 +10,9 @@ const BUSY: i32 = 5;
 const CORRUPT: i32 = 11;
 const FULL: i32 = 13;
 const NOT_A_DATABASE: i32 = 26;
-const FSYNC_FAILED: i32 = 1034;
+const IO_ERROR: i32 = 10;
+/// As when a quota is used up.
+const WRITE_FAILED: i32 = 778;
 const SHARED_MEMORY_CANNOT_GROW: i32 = 4874;
 
 /// A data directory or a database that cannot be opened. Nothing in it has been changed.
@@ -19,14 +21,36 @@ pub enum OpenError {
     /// Another process holds the lock.
     #[error("another process is using {}; stop it, or choose another --data-dir", .0.display())]
     Locked(PathBuf),
-    /// There is no database to back up or to check.
-    #[error("there is no {}; is that a relay's data directory?", .0.display())]
+    /// A file of a data directory is not there, or holds nothing.
+    #[error(
+        "{} is missing or empty; if this is a relay's data directory, \
+         put a backup there with `agora restore`", .0.display()
+    )]
     Missing(PathBuf),
+    /// An upgrade would not fit.
+    #[error(
+        "upgrading the database needs {needed} bytes free in {}, which has {free}; \
+         nothing was changed", path.display()
+    )]
+    NoRoom {
+        /// The directory.
+        path: PathBuf,
+        /// In bytes.
+        needed: u64,
+        /// In bytes.
+        free: u64,
+    },
+    /// A restore cannot carry over what was decided in the directory.
+    #[error(
+        "the hides, erasures and deletions there cannot be read: {0}. To restore without them, \
+         which brings back what they removed, add --forget-decisions"
+    )]
+    Decisions(Box<Self>),
     /// Its format is one that this version does not know.
     #[error("{} was written by a newer version of agora; upgrade, or restore a backup", .0.display())]
     Newer(PathBuf),
     /// It is damaged, or is not ours.
-    #[error("{} is damaged ({cause}) and was left as it is; restore a backup", path.display())]
+    #[error("{} is damaged ({cause}) and was left as it is; restore a backup with `agora restore`", path.display())]
     Damaged {
         /// The database.
         path: PathBuf,
@@ -49,7 +73,14 @@ impl OpenError {
     }
 
     pub(crate) fn sql(path: &Path, error: sqlx::Error) -> Self {
-        match failure(error) {
+        Self::store(path, failure(error))
+    }
+
+    pub(crate) fn store(path: &Path, error: StoreError) -> Self {
+        match error {
+            StoreError::Busy => {
+                Self::Failed { path: path.to_owned(), cause: "another process has it open".into() }
+            }
             StoreError::Corrupt(cause) => Self::Damaged { path: path.to_owned(), cause },
             other => Self::Failed { path: path.to_owned(), cause: other.into() },
         }
@@ -64,14 +95,14 @@ pub(crate) fn failure(error: sqlx::Error) -> StoreError {
         (sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. }, _)
         | (_, Some(CORRUPT | NOT_A_DATABASE)) => StoreError::Corrupt(error.to_string()),
         (_, Some(FULL)) => StoreError::Full,
-        _ if code == Some(SHARED_MEMORY_CANNOT_GROW) => StoreError::Full,
+        _ if matches!(code, Some(WRITE_FAILED | SHARED_MEMORY_CANNOT_GROW)) => StoreError::Full,
         _ => StoreError::Failed(Arc::new(error)),
     }
 }
 
-/// After a failed fsync nobody knows what the disk holds, and a second one may falsely succeed.
-pub(crate) fn outcome_is_unknown(error: &sqlx::Error) -> bool {
-    code_of(error) == Some(FSYNC_FAILED)
+/// After one, nobody knows what the disk holds, and a second fsync may falsely succeed.
+pub(crate) fn is_io_error(error: &sqlx::Error) -> bool {
+    code_of(error).is_some_and(|code| code & 0xff == IO_ERROR)
 }
 
 /// SQLite's own finding, which one bad value in a sound file is not.

@@ -10,17 +10,20 @@ use std::time::{Duration, Instant};
 
 use agora_core::ports::StoreError;
 use parking_lot::Mutex;
-use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteRow};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use tokio::sync::Semaphore;
 
+use crate::condition::Condition;
 use crate::error::{failure, file_is_damaged};
-use crate::writer::{Published, Writer};
 
 /// How long a read waits for its turn.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A connection that is unused for this long is closed, and its cache freed.
 const IDLE: Duration = Duration::from_mins(1);
+
+/// What the connections' caches take together.
+const CACHE_KIB: usize = 32 << 10;
 
 /// Connections, each with the time of its last use. The last one has the warmest cache.
 type Idle = Mutex<Vec<(SqliteConnection, Instant)>>;
@@ -31,7 +34,7 @@ pub(crate) struct Readers {
     count: u32,
     turns: Semaphore,
     idle: Arc<Idle>,
-    published: Arc<Published>,
+    condition: Arc<Condition>,
 }
 
 /// A connection on loan. If its read is dropped halfway, the next one queues behind the rest.
@@ -41,16 +44,16 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Readers {
-    pub(crate) fn beside(writer: &Writer, options: SqliteConnectOptions) -> Self {
+    pub(crate) fn new(condition: Arc<Condition>, options: SqliteConnectOptions) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8);
         let idle = Arc::default();
         tokio::spawn(close_unused(Arc::downgrade(&idle)));
         Self {
-            options,
+            options: options.pragma("cache_size", format!("-{}", CACHE_KIB / cores)),
             count: u32::try_from(cores).expect("it is 8 at most"),
             turns: Semaphore::new(cores),
             idle,
-            published: writer.published.clone(),
+            condition,
         }
     }
 
@@ -68,10 +71,21 @@ impl Readers {
             let is_damaged = file_is_damaged(&error);
             let error = failure(error);
             if is_damaged {
-                self.published.halt(&error);
+                self.condition.halt(&error);
             }
             error
         })
+    }
+
+    /// Decodes each row that `select` gives.
+    pub(crate) async fn read<T>(
+        &self,
+        select: sqlx::query::Query<'_, sqlx::Sqlite, SqliteArguments>,
+        decode: impl Fn(&SqliteRow) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows =
+            self.run(|mut reader| async move { select.fetch_all(&mut *reader).await }).await?;
+        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(failure)
     }
 
     /// Waits for the reads in progress, and refuses later ones.

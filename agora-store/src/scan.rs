@@ -1,47 +1,39 @@
 //! Reading records.
 //!
 //! sqlx costs by the row, so SQL joins a whole slice into one row, which is then cut up without
-//! copying. Where a record has no delegation, its author fills the place.
+//! copying. Large bodies are left out of it, and fetched only as far as the scan has room.
 
-use agora_core::ports::{Found, Marks, Position, Row, Scan, Slice};
-use agora_core::{Digest, Filter, Fingerprint, RecordId, Scope, Topic};
+use std::collections::HashMap;
+
+use agora_core::plan::Flags;
+use agora_core::ports::{Found, Position, Row, Scan, Slice};
+use agora_core::{Digest, Fingerprint, RecordId, Scope, Topic};
 use bytes::Bytes;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Row as _};
+use sqlx::{AssertSqlSafe, Row as _, SqliteConnection};
 
-use crate::columns::{self, integer, list};
+use crate::columns::{self, Hex, bucket, flags_of, integer, list};
 use crate::error::bad_value;
+use crate::facts;
 use crate::readers::Reader;
-use crate::removal::removal;
 
 /// The most index entries that one scan examines for a filter that no index covers.
 const WINDOW: usize = 10_000;
+const SMALL_BODY_BYTES: usize = 2048;
 
-const PREMATURE: u64 = 1;
-const HIDDEN: u64 = 2;
-const DANGLING: u64 = 4;
-const MARKS: u64 = 8;
-
-/// The operator's verdict, or else the latest one of a trusted moderator.
-const IS_HIDDEN: &str = "
-    CASE WHEN (SELECT 1 FROM verdicts) AND EXISTS (SELECT 1 FROM verdicts WHERE target = r.id)
-    THEN coalesce(
-        (SELECT hide FROM verdicts WHERE target = r.id AND moderator = x''),
-        (SELECT hide FROM moderators CROSS JOIN verdicts ON target = r.id AND moderator = key
-         WHERE key NOT IN revoked AND (delegation IS NULL OR delegation NOT IN revoked)
-         ORDER BY decided_at DESC, hide DESC LIMIT 1),
-        0)
-    ELSE 0 END";
+/// A record's position, length, flags and whether it dangles are packed into one number.
+const POSITION_SHIFT: u32 = 21;
+const LENGTH_SHIFT: u32 = 4;
 
 /// Only references that were missing on arrival are looked up again.
 const IS_DANGLING: &str = "
-    CASE WHEN r.awaited IS NULL THEN 0 ELSE EXISTS (
-        SELECT 1 FROM json_each(r.awaited) AS a
-        WHERE NOT EXISTS (SELECT 1 FROM records WHERE id = unhex(a.value) AND +topic = r.topic)
-        AND NOT EXISTS (SELECT 1 FROM tombstones WHERE id = unhex(a.value) AND topic = r.topic)
+    CASE WHEN b.awaited IS NULL THEN 0 ELSE EXISTS (
+        SELECT 1 FROM json_each(b.awaited) AS a CROSS JOIN records AS own ON own.record = b.record
+        WHERE NOT EXISTS (SELECT 1 FROM bodies CROSS JOIN records USING (record)
+                          WHERE prefix = substr(unhex(a.value), 1, 8) AND id = unhex(a.value)
+                              AND +topic = own.topic)
+        AND NOT EXISTS (SELECT 1 FROM tombstones WHERE id = unhex(a.value) AND topic = own.topic)
     ) END";
-
-const RANGE: &str = "position > ?1 AND position <= ?2";
 
 /// A packed row, as the owner of its bodies' bytes.
 struct Bodies(SqliteRow);
@@ -52,115 +44,142 @@ impl AsRef<[u8]> for Bodies {
     }
 }
 
-/// The statement that packs the records at `positions` into these columns: positions with their
-/// marks, fixed-width keys, bodies, topic keys, and `extras`.
-fn packing(positions: &str, with_topics: bool, extras: &str) -> AssertSqlSafe<String> {
+/// The statement that packs the `chosen` records into these columns: numbers, ids, small bodies,
+/// topic keys, and `extras`.
+fn packing(chosen: &str, with_topics: bool, extras: &str) -> AssertSqlSafe<String> {
     let topics = if with_topics {
-        "group_concat((SELECT key FROM topics WHERE id = r.topic), char(10))"
+        "group_concat((SELECT key FROM records CROSS JOIN topics ON topics.id = topic
+                       WHERE record = b.record), char(10))"
     } else {
         "NULL"
     };
     AssertSqlSafe(format!(
-        "SELECT group_concat(r.position * {MARKS} + (r.premature IS NOT NULL) * {PREMATURE}
-                             + ({IS_HIDDEN}) * {HIDDEN} + ({IS_DANGLING}) * {DANGLING}),
-                CAST(group_concat(r.id || r.author || ifnull(r.delegation, r.author), '') AS BLOB),
-                CAST(group_concat(r.body, char(10)) AS BLOB), {topics}, {extras}
-         FROM ({positions}) AS chosen CROSS JOIN records AS r ON r.position = chosen.position"
+        "SELECT group_concat((chosen.position << {POSITION_SHIFT}) + (length(b.body) << {LENGTH_SHIFT})
+                             + chosen.flags * 2 + ({IS_DANGLING})),
+                CAST(group_concat(b.id, '') AS BLOB),
+                CAST(group_concat(iif(length(b.body) > {SMALL_BODY_BYTES}, '', b.body), '') AS BLOB),
+                {topics}, {extras}
+         FROM ({chosen}) AS chosen CROSS JOIN bodies AS b USING (record)"
     ))
 }
 
-/// Neither a canonical form nor a topic key holds a line feed.
-fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<Row>> {
-    let Some(marked): Option<String> = packed.try_get(0)? else { return Ok(Vec::new()) };
-    let (keys, topics): (Vec<u8>, Option<String>) = (packed.try_get(1)?, packed.try_get(3)?);
-    let bodies = Bytes::from_owner(Bodies(packed));
-    let mut ends = memchr::memchr_iter(b'\n', &bodies).chain([bodies.len()]);
+/// Each row with its body's length. A large body is still empty. No topic key holds a line feed.
+fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<(Row, usize)>> {
+    let Some(numbers): Option<String> = packed.try_get(0)? else { return Ok(Vec::new()) };
+    let (ids, topics): (Vec<u8>, Option<String>) = (packed.try_get(1)?, packed.try_get(3)?);
+    let mut bodies = Bytes::from_owner(Bodies(packed));
     let mut topics = topics.as_deref().unwrap_or_default().split('\n');
-    let (keys, _) = keys.as_chunks::<64>();
-    let mut rows = Vec::with_capacity(keys.len());
-    let mut start = 0;
-    for (marked, keys) in marked.split(',').zip(keys) {
-        let marked: u64 = marked.parse().map_err(|_| bad_value("records.position"))?;
-        let end =
-            ends.next().filter(|end| *end > start).ok_or_else(|| bad_value("records.body"))?;
-        let [author, delegation] = [2, 3].map(|index| Fingerprint(keys.as_chunks().0[index]));
-        rows.push(Row {
-            position: marked / MARKS,
-            id: Digest(keys.as_chunks().0[0]),
+    let (ids, _) = ids.as_chunks::<32>();
+    let mut rows = Vec::with_capacity(ids.len());
+    for (number, id) in numbers.split(',').zip(ids) {
+        let number: u64 = number.parse().map_err(|_| bad_value("records.position"))?;
+        let length = usize::try_from(number % (1 << POSITION_SHIFT) >> LENGTH_SHIFT).unwrap_or(0);
+        let packed_length = if length > SMALL_BODY_BYTES { 0 } else { length };
+        if length == 0 || packed_length > bodies.len() {
+            return Err(bad_value("bodies.body"));
+        }
+        let row = Row {
+            position: number >> POSITION_SHIFT,
+            id: Digest(*id),
             topic: match only_topic {
                 Some(topic) => topic.clone(),
                 None => columns::topic(topics.next().unwrap_or_default())?,
             },
-            author,
-            delegation: (delegation != author).then_some(delegation),
-            marks: Marks {
-                premature: marked & PREMATURE != 0,
-                hidden: marked & HIDDEN != 0,
-                dangling: marked & DANGLING != 0,
-            },
-            body: bodies.slice(start..end),
-        });
-        start = end + 1;
+            flags: Flags(number.to_le_bytes()[0] >> 1 & 7),
+            is_dangling: number & 1 != 0,
+            body: bodies.split_to(packed_length),
+        };
+        rows.push((row, length));
     }
-    if ends.next().is_some() {
-        return Err(bad_value("records.body"));
+    rows.sort_by_key(|(row, _)| row.position);
+    Ok(rows)
+}
+
+/// Fetches the large bodies. A record that has gone meanwhile is left out.
+async fn fill(db: &mut SqliteConnection, rows: Vec<(Row, usize)>) -> sqlx::Result<Vec<Row>> {
+    let mut rows: Vec<_> = rows.into_iter().map(|(row, _)| row).collect();
+    let large: Vec<_> =
+        rows.iter().filter(|row| row.body.is_empty()).map(|row| Hex(row.id.0)).collect();
+    if large.is_empty() {
+        return Ok(rows);
     }
-    rows.sort_by_key(|row| row.position);
+    let found: Vec<(Vec<u8>, Vec<u8>)> = sqlx::query_as(
+        "SELECT b.id, body FROM json_each(?)
+         CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 8) AND b.id = unhex(value)",
+    )
+    .bind(list(large))
+    .fetch_all(db)
+    .await?;
+    let mut found: HashMap<_, _> = found.into_iter().collect();
+    rows.retain_mut(|row| {
+        if let Some(body) = found.remove(&row.id.0[..]) {
+            row.body = body.into();
+        }
+        !row.body.is_empty()
+    });
     Ok(rows)
 }
 
 pub(crate) async fn find(mut reader: Reader<'_>, id: RecordId) -> sqlx::Result<Option<Found>> {
-    let statement =
-        packing("SELECT position FROM records WHERE id = CAST(? AS BLOB)", true, "NULL");
-    let packed = sqlx::query(statement).bind(id.0).fetch_one(&mut *reader).await?;
-    if let Some(row) = unpack(packed, None)?.pop() {
-        return Ok(Some(Found::Record(row)));
+    let chosen =
+        "SELECT record, position, flags, resume FROM bodies CROSS JOIN records USING (record)
+                  WHERE prefix = substr(?1, 1, 8) AND id = CAST(?1 AS BLOB)";
+    let select = sqlx::query(packing(chosen, true, "ifnull(resume, 0)")).bind(id.0);
+    let packed = select.fetch_one(&mut *reader).await?;
+    let resume = packed.try_get(4)?;
+    if let Some(row) = fill(&mut reader, unpack(packed, None)?).await?.pop() {
+        return Ok(Some(Found::Record(row, resume)));
     }
     // Second, since a record only ever moves this way.
-    let tombstone: Option<(Position, String, bool)> = sqlx::query_as(
-        "SELECT position, key, erased FROM tombstones JOIN topics ON topics.id = topic
-         WHERE tombstones.id = CAST(? AS BLOB)",
-    )
-    .bind(id.0)
-    .fetch_optional(&mut *reader)
-    .await?;
-    let Some((position, topic, erased)) = tombstone else { return Ok(None) };
-    Ok(Some(Found::Gone { position, topic: columns::topic(&topic)?, reason: removal(erased) }))
+    let select = sqlx::query(
+        "SELECT s.id, key AS topic, resume, erased, removed_at
+         FROM tombstones AS s CROSS JOIN topics ON topics.id = s.topic WHERE s.id = CAST(? AS BLOB)",
+    );
+    let found = select.bind(id.0).fetch_optional(&mut *reader).await?;
+    found.map(|row| facts::tombstone(&row).map(Found::Gone)).transpose()
 }
 
 pub(crate) async fn scan(mut reader: Reader<'_>, scan: Scan<'_>) -> sqlx::Result<Slice> {
-    let Scan { scope, filter, after, through, limit } = scan;
-    let plan = Plan::of(scope, filter);
+    let Scan { scope, filter, after, through, limit, max_bytes, .. } = scan;
+    let plan = Plan::of(&scan);
     let only_topic = if let Scope::Topic(topic) = scope { Some(topic) } else { None };
+    let topics = scope.topics().iter().map(|topic| (topic, bucket(topic.fingerprint())));
     let extras = format!("{}, {}", pruned_through(scope), plan.examined_through());
-    let packed = sqlx::query(packing(&plan.positions(), only_topic.is_none(), &extras))
+    let packed = sqlx::query(packing(&plan.chosen(), only_topic.is_none(), &extras))
         .bind(integer(after))
         .bind(integer(through))
         .bind(integer(limit))
-        .bind(
-            only_topic
-                .map_or_else(|| list(scope.topics().iter().map(Topic::as_str)), Topic::to_string),
-        )
+        .bind(list(topics))
         .bind(plan.key.map(|key| key.0))
         .bind(filter.kind.as_deref())
         .bind(filter.author.as_ref().map(|author| author.fingerprint().0))
         .fetch_one(&mut *reader)
         .await?;
-    let (pruned_through, examined_through) = (packed.try_get(4)?, packed.try_get(5)?);
-    Ok(Slice { rows: unpack(packed, only_topic)?, examined_through, pruned_through })
+    let (pruned_through, mut examined_through): (_, Position) =
+        (packed.try_get(4)?, packed.try_get(5)?);
+    let (mut rows, mut bytes) = (unpack(packed, only_topic)?, 0);
+    let fills_up = |(_, length): &(Row, usize)| {
+        bytes += length;
+        bytes >= max_bytes
+    };
+    if let Some(last) = rows.iter().position(fills_up).filter(|last| last + 1 < rows.len()) {
+        rows.truncate(last + 1);
+        examined_through = rows[last].0.position;
+    }
+    Ok(Slice { rows: fill(&mut reader, rows).await?, examined_through, pruned_through })
 }
 
 /// Which index a scan walks, and what it must check on each record besides.
 struct Plan {
-    /// Selects `position`, in order.
+    /// All of a statement but its columns. It gives records in order.
     index: String,
     key: Option<Fingerprint>,
     unindexed: Vec<&'static str>,
 }
 
 impl Plan {
-    fn of(scope: &Scope, filter: &Filter) -> Self {
-        const BY_SUBJECT: &str = "subjects WHERE key = CAST(?5 AS BLOB)";
+    fn of(Scan { scope, filter, which, .. }: &Scan<'_>) -> Self {
+        const BY_SUBJECT: &str = "subjects WHERE subject = CAST(?5 AS BLOB)";
         const BY_AUTHOR: &str =
             "records INDEXED BY records_by_author WHERE author = CAST(?5 AS BLOB)";
         let keyed = match (scope, &filter.about, &filter.author) {
@@ -174,9 +193,9 @@ impl Plan {
         };
         let in_topics = match scope {
             Scope::Topics(_) => {
-                "topic IN (SELECT t.id FROM json_each(?4) JOIN topics AS t ON t.key = value)"
+                "topic IN (SELECT t.id FROM json_each(?4) JOIN topics AS t ON t.key = value ->> 0)"
             }
-            _ => "topic = (SELECT id FROM topics WHERE key = ?4)",
+            _ => "topic = (SELECT id FROM topics WHERE key = ?4 ->> 0 ->> 0)",
         };
         let mut unindexed = Vec::new();
         let source = if let Some((source, _)) = keyed {
@@ -192,18 +211,21 @@ impl Plan {
         } else {
             format!("records INDEXED BY records_by_topic WHERE {in_topics}")
         };
-        let index = format!("SELECT position FROM {source} AND {RANGE} ORDER BY position");
+        let index = format!(
+            "FROM {source} AND {} AND position > ?1 + 0 AND position <= ?2 + 0 ORDER BY position",
+            flags_of(*which)
+        );
         Self { index, key: keyed.map(|(_, key)| key), unindexed }
     }
 
-    fn positions(&self) -> String {
-        let index = &self.index;
+    fn chosen(&self) -> String {
+        let index = format!("SELECT position, record, flags {}", self.index);
         if self.unindexed.is_empty() {
             return format!("{index} LIMIT ?3 + 0");
         }
         format!(
-            "SELECT entry.position FROM ({index} LIMIT {WINDOW}) AS entry
-             CROSS JOIN records NOT INDEXED ON records.position = entry.position
+            "SELECT entry.* FROM ({index} LIMIT {WINDOW}) AS entry
+             CROSS JOIN records NOT INDEXED USING (record)
              WHERE {} ORDER BY entry.position LIMIT ?3 + 0",
             self.unindexed.join(" AND ")
         )
@@ -212,22 +234,27 @@ impl Plan {
     fn examined_through(&self) -> String {
         let otherwise = match self.unindexed.as_slice() {
             [] => "?2".to_owned(),
-            _ => format!("ifnull(({} LIMIT 1 OFFSET {}), ?2)", self.index, WINDOW - 1),
+            _ => format!(
+                "ifnull((SELECT position {} LIMIT 1 OFFSET {}), ?2)",
+                self.index,
+                WINDOW - 1
+            ),
         };
-        format!("CASE WHEN count(*) = ?3 THEN max(r.position) ELSE {otherwise} END")
+        format!("CASE WHEN count(*) = ?3 THEN max(chosen.position) ELSE {otherwise} END")
     }
 }
 
+/// Of a scope that was forgotten, only what its bucket knows is left, which errs towards a warning.
 fn pruned_through(scope: &Scope) -> &'static str {
     match scope {
-        Scope::Topic(_) => "ifnull((SELECT pruned_through FROM topics WHERE key = ?4), 0)",
-        Scope::Topics(_) => {
-            "ifnull((SELECT max(pruned_through) FROM topics
-                     WHERE key IN (SELECT value FROM json_each(?4))), 0)"
+        Scope::Topic(_) | Scope::Topics(_) => {
+            "(SELECT max(max(ifnull(pruned_through, 0), min(ifnull(through, 0), ifnull(born, ?2))))
+              FROM json_each(?4) LEFT JOIN topics AS t ON t.key = value ->> 0
+              LEFT JOIN forgotten ON bucket = unhex(value ->> 1))"
         }
         Scope::Subject(_) | Scope::Author(_) => {
             "max(ifnull((SELECT through FROM pruned WHERE key = ?5), 0),
-                 (SELECT forgotten_through FROM store))"
+                 (SELECT max(through) FROM forgotten WHERE bucket IN (x'', substr(?5, 1, 2))))"
         }
     }
 }

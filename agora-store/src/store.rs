@@ -1,46 +1,50 @@
 //! The store port, joined from its parts.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use agora_core::policy::Cohort;
+use agora_core::plan::{Planner, Write};
+use agora_core::policy::{Cohort, Protections, Tally};
 use agora_core::ports::{
-    Candidate, Checkpoint, CommitListener, Found, Position, Scan, Slice, Standing, Store,
-    StoreError, StoreId, Tally, TopicSummary, Usage,
+    Checkpoint, CommitListener, Decisions, Found, Key, Listed, Position, RunId, Scan, Shelf, Slice,
+    Store, StoreError, TopicSummary, Usage, Which,
 };
-use agora_core::{Admitted, Outcome, RecordId, Topic, random_bytes};
+use agora_core::{Cause, Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
 use async_trait::async_trait;
 use jiff::Timestamp;
-use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Sqlite, SqliteConnection};
+use sqlx::Row;
+use tokio::sync::oneshot;
 
-use crate::database::{Database, Format, file_size, log_path};
-use crate::error::{bad_value, failure};
+use crate::data_dir::DataDir;
+use crate::database::{Database, RECORDS, size_with_log};
+use crate::error::OpenError;
+use crate::ledger::{self, Ledger, Shared};
 use crate::readers::Readers;
+use crate::reserve::Reserve;
 use crate::writer::Writer;
-use crate::{DataDir, OpenError, append, catalog, removal, scan, standing, transport_state};
-
-pub(crate) static FORMAT: Format =
-    Format { file_name: "agora.sqlite", migrator: sqlx::migrate!("../migrations/relay") };
-
-pub(crate) type Statement<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
+use crate::{catalog, columns, decisions, scan, tidy};
 
 /// A relay's records, in `agora.sqlite`.
 pub struct SqliteStore {
-    id: StoreId,
     path: PathBuf,
+    shared: Arc<Shared>,
+    reserve: Arc<Reserve>,
     pub(crate) readers: Readers,
-    pub(crate) writer: Writer,
+    pub(crate) writer: Writer<Ledger>,
 }
 
 impl SqliteStore {
-    /// Opens or creates the database. Keep `directory` locked until after [`SqliteStore::close`].
+    /// Opens the database, and upgrades it if need be. Keep `directory` locked until after
+    /// [`SqliteStore::close`].
     pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
-        let Database { path, mut writer, reading } = FORMAT.open(directory.path()).await?;
-        let (id, head) =
-            identify(&mut writer).await.map_err(|error| OpenError::sql(&path, error))?;
-        let writer = Writer::start(writer, log_path(&path), head);
-        Ok(Self { id, path, readers: Readers::beside(&writer, reading), writer })
+        let Database { path, mut writer, reading, was_empty } = RECORDS.open(directory).await?;
+        let ledger = Ledger::load(&mut writer, was_empty).await;
+        let ledger = ledger.map_err(|error| OpenError::sql(&path, error))?;
+        let (shared, reserve) = (ledger.shared.clone(), directory.reserve.clone());
+        let writer = Writer::start(writer, &path, reserve.clone(), ledger);
+        let readers = Readers::new(writer.condition.clone(), reading);
+        Ok(Self { path, shared, reserve, readers, writer })
     }
 
     /// Finishes the writes that are waiting, and closes the files.
@@ -49,71 +53,89 @@ impl SqliteStore {
         self.readers.close().await;
         self.writer.close().await;
     }
-
-    /// Decodes each row that `select` gives.
-    pub(crate) async fn read<T>(
-        &self,
-        select: Statement<'_>,
-        decode: impl Fn(&SqliteRow) -> sqlx::Result<T>,
-    ) -> Result<Vec<T>, StoreError> {
-        let rows = self
-            .readers
-            .run(|mut reader| async move { select.fetch_all(&mut *reader).await })
-            .await?;
-        rows.iter().map(decode).collect::<sqlx::Result<_>>().map_err(failure)
-    }
-
-    /// Runs `update` in a transaction of its own, and says how many rows it changed.
-    pub(crate) async fn write(&self, update: Statement<'static>) -> Result<u64, StoreError> {
-        let done =
-            self.writer.transact(|session| Box::pin(update.execute(&mut session.connection)));
-        Ok(done.await?.rows_affected())
-    }
-}
-
-async fn identify(writer: &mut SqliteConnection) -> sqlx::Result<(StoreId, Position)> {
-    sqlx::query("UPDATE store SET id = ? WHERE id IS NULL")
-        .bind(random_bytes::<16>())
-        .execute(&mut *writer)
-        .await?;
-    let (id, head): (Vec<u8>, _) =
-        sqlx::query_as("SELECT id, head FROM store").fetch_one(writer).await?;
-    Ok((id.try_into().map_err(|_| bad_value("store.id"))?, head))
 }
 
 #[async_trait]
 impl Store for SqliteStore {
-    fn id(&self) -> StoreId {
-        self.id
-    }
-
     fn head(&self) -> Position {
-        self.writer.published.head.load(Ordering::Acquire)
+        self.shared.head.load(Ordering::Acquire)
     }
 
-    fn fault(&self) -> Option<String> {
-        self.writer.published.fault()
+    fn run_at(&self, position: Position) -> RunId {
+        self.shared.history.run_at(position)
+    }
+
+    fn protections(&self) -> &Protections {
+        &self.shared.protections
+    }
+
+    fn troubles(&self) -> Vec<Trouble> {
+        let full =
+            "The disk is full: new records and vault entries are refused until there is room.";
+        let pending = "An erased record's bytes are still in the database's files, \
+                       until a backup or another reader has finished with them.";
+        let scrub_waits = self.shared.scrub_waits.load(Ordering::Relaxed);
+        let troubles = [
+            self.writer.trouble(Cause::StoreFailing),
+            (!self.reserve.has_room()).then(|| Cause::DiskFull.because(full)),
+            scrub_waits.then(|| Cause::ErasurePending.because(pending)),
+        ];
+        troubles.into_iter().flatten().collect()
     }
 
     fn on_commit(&self, listener: CommitListener) {
-        let _ = self.writer.published.listener.set(listener);
+        let _ = self.shared.listener.set(listener);
     }
 
-    async fn append(
+    async fn adopt(&self, planner: Planner) -> Result<(), StoreError> {
+        self.writer.run(async |session| ledger::adopt(session, planner).await).await
+    }
+
+    async fn write(
         &self,
-        records: Vec<Admitted>,
+        write: Write,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Vec<Outcome>, StoreError> {
-        let Some(checkpoint) = checkpoint else { return self.writer.append(records).await };
-        self.writer
-            .transact(|session| {
-                Box::pin(async move {
-                    let outcomes = append::append(session, &records).await?;
-                    transport_state::apply(&mut session.connection, checkpoint(&outcomes)).await?;
-                    Ok(outcomes)
-                })
-            })
-            .await
+        match (write, checkpoint) {
+            (Write::Offer(records), None) => {
+                let (ticket, (reply, answer)) = (self.writer.ticket()?, oneshot::channel());
+                self.shared.offers.lock().push_back((records, reply));
+                ticket.spend(ledger::store_group);
+                tokio::select! {
+                    biased;
+                    answer = answer => answer.unwrap_or(Err(StoreError::Closed)),
+                    () = self.writer.ended() => Err(StoreError::Closed),
+                }
+            }
+            (write, checkpoint) => {
+                self.writer
+                    .run(async move |session| ledger::write(session, &write, checkpoint).await)
+                    .await
+            }
+        }
+    }
+
+    async fn scrub(&self) -> Result<bool, StoreError> {
+        self.writer.run(ledger::scrub).await
+    }
+
+    async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError> {
+        self.writer.run(async move |session| tidy::tidy(session, evicted_before).await).await
+    }
+
+    async fn unsettled(&self) -> Result<Vec<Fingerprint>, StoreError> {
+        let select = sqlx::query("SELECT key FROM unsettled");
+        self.readers.read(select, |row| columns::fingerprint(row.try_get(0)?)).await
+    }
+
+    async fn settled(&self, signers: Vec<Fingerprint>) -> Result<(), StoreError> {
+        let signers = columns::list(signers.iter().map(|signer| columns::Hex(signer.0)));
+        let settle = async move |db: &mut sqlx::SqliteConnection| {
+            let delete =
+                "DELETE FROM unsettled WHERE key IN (SELECT unhex(value) FROM json_each(?))";
+            sqlx::query(delete).bind(&signers).execute(db).await.map(drop)
+        };
+        self.writer.run(async move |session| session.insist(settle).await).await
     }
 
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError> {
@@ -126,19 +148,43 @@ impl Store for SqliteStore {
 
     async fn look_back(
         &self,
-        cohort: &Cohort,
+        shelf: Shelf<'_>,
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError> {
-        self.readers.run(|reader| catalog::look_back(reader, cohort, through, count)).await
+        self.readers.run(|reader| catalog::look_back(reader, shelf, through, count)).await
+    }
+
+    async fn list(&self, shelf: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError> {
+        self.readers.run(|reader| catalog::list(reader, shelf, after)).await
+    }
+
+    async fn ids(&self, keys: &[Key]) -> Result<Vec<RecordId>, StoreError> {
+        self.readers.run(|reader| catalog::ids(reader, keys)).await
+    }
+
+    async fn judged_by(
+        &self,
+        signer: Fingerprint,
+        after: Option<RecordId>,
+    ) -> Result<Vec<RecordId>, StoreError> {
+        self.readers
+            .run(|mut db| async move { decisions::judged_by(&mut db, signer, after).await })
+            .await
+    }
+
+    async fn decisions(&self, after: Option<RecordId>) -> Result<Decisions, StoreError> {
+        self.readers.run(|mut db| async move { decisions::decisions(&mut db, after).await }).await
     }
 
     async fn topics(
         &self,
+        pattern: &TopicPattern,
+        which: Which,
         after: Option<&Topic>,
         limit: usize,
     ) -> Result<Vec<TopicSummary>, StoreError> {
-        self.readers.run(|reader| catalog::topics(reader, after, limit)).await
+        self.readers.run(|reader| catalog::topics(reader, pattern, which, after, limit)).await
     }
 
     async fn tally(&self, cohort: &Cohort) -> Result<Tally, StoreError> {
@@ -146,42 +192,6 @@ impl Store for SqliteStore {
     }
 
     async fn usage(&self) -> Result<Usage, StoreError> {
-        let disk_bytes = file_size(&self.path) + file_size(&log_path(&self.path));
-        self.readers.run(|reader| catalog::usage(reader, disk_bytes)).await
-    }
-
-    async fn oldest(&self, cohort: &Cohort, after: Position) -> Result<Vec<Candidate>, StoreError> {
-        self.readers.run(|reader| catalog::oldest(reader, cohort, after)).await
-    }
-
-    async fn evict(&self, positions: Vec<Position>, now: Timestamp) -> Result<Tally, StoreError> {
-        self.writer.transact(move |session| Box::pin(removal::evict(session, positions, now))).await
-    }
-
-    async fn erase(&self, id: RecordId, now: Timestamp) -> Result<bool, StoreError> {
-        removal::erase(&self.writer, id, now).await
-    }
-
-    async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError> {
-        removal::tidy(&self.writer, evicted_before).await
-    }
-
-    async fn release(&self, due: Timestamp) -> Result<bool, StoreError> {
-        let due = self.readers.run(|reader| standing::due(reader, due)).await?;
-        if due.is_empty() {
-            return Ok(false);
-        }
-        self.writer.transact(|session| Box::pin(standing::release(session, due))).await?;
-        Ok(true)
-    }
-
-    async fn set_hidden(&self, id: RecordId, hidden: bool) -> Result<(), StoreError> {
-        self.writer
-            .transact(move |session| Box::pin(standing::set_hidden(session, id, hidden)))
-            .await
-    }
-
-    async fn adopt(&self, standing: Standing) -> Result<(), StoreError> {
-        self.writer.transact(|session| Box::pin(standing::adopt(session, standing))).await
+        self.readers.run(|reader| catalog::usage(reader, size_with_log(&self.path))).await
     }
 }

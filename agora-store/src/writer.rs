@@ -1,311 +1,220 @@
-//! The one thread that writes.
+//! The one thread that writes to a database.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agora_core::ports::{Commit, CommitListener, Position, StoreError};
-use agora_core::{Admitted, Outcome, Topic};
-use parking_lot::Mutex;
+use agora_core::ports::StoreError;
+use agora_core::{Cause, Trouble};
 use sqlx::{Connection, Executor, SqliteConnection};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::append::append;
-use crate::database::file_size;
-use crate::error::{failure, outcome_is_unknown};
+use crate::condition::Condition;
+use crate::database::{beside, file_size};
+use crate::error::{failure, is_io_error};
+use crate::reserve::Reserve;
+use crate::script::Script;
 
 /// Calls that may wait for the writer.
 const QUEUE: usize = 1024;
-/// A group takes no further call once it has this many records, or bytes.
-const GROUP_RECORDS: usize = 1024;
-const GROUP_BYTES: usize = 4 << 20;
 /// SQLite restarts its log only at a moment without readers, and a busy relay may have none.
 const OVERGROWN_LOG_BYTES: u64 = 32 << 20;
 /// A backup holds its snapshot for long. Waiting for it at every commit would stall ingest.
 const TRUNCATION_PAUSE: Duration = Duration::from_secs(5);
-const HALTED: &str = "nothing more is written until the relay is restarted";
 
-/// What a job does with the [`Session`].
-pub(crate) type Work<'a, T> = Pin<Box<dyn Future<Output = sqlx::Result<T>> + Send + 'a>>;
-type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
-type Task = Box<
-    dyn for<'a> FnOnce(&'a mut Session) -> Pin<Box<dyn Future<Output = ()> + Send + 'a>> + Send,
->;
+type Task<S> =
+    Box<dyn for<'a> FnOnce(&'a mut Session<S>) -> Pin<Box<dyn Future<Output = ()> + 'a>> + Send>;
 
-enum Job {
-    /// Shares a transaction with its neighbours in the queue.
-    Append(Vec<Admitted>, Reply<Vec<Outcome>>),
-    Alone(Task),
-    Close,
+/// The way to the writing thread, which keeps an `S` between its jobs.
+pub(crate) struct Writer<S> {
+    /// `None` closes the file.
+    jobs: mpsc::Sender<Option<Task<S>>>,
+    pub(crate) condition: Arc<Condition>,
+    path: PathBuf,
 }
 
-/// What the writer tells everyone else.
-#[derive(Default)]
-pub(crate) struct Published {
-    pub(crate) head: AtomicU64,
-    pub(crate) listener: OnceLock<CommitListener>,
-    /// Why the last write failed, until one succeeds.
-    last_failure: Mutex<Option<String>>,
-    halted: OnceLock<StoreError>,
-}
+/// A place in the writer's queue.
+pub(crate) struct Ticket<'a, S>(mpsc::Permit<'a, Option<Task<S>>>);
 
-impl Published {
-    /// Why writes fail, if they do.
-    pub(crate) fn fault(&self) -> Option<String> {
-        match self.halted.get() {
-            Some(error) => Some(format!("{error}; {HALTED}")),
-            None => self.last_failure.lock().clone(),
-        }
-    }
-
-    pub(crate) fn halt(&self, error: &StoreError) {
-        if self.halted.set(error.clone()).is_ok() {
-            tracing::error!(%error, "{HALTED}");
-        }
-    }
-}
-
-/// The way to the writing thread.
-pub(crate) struct Writer {
-    jobs: mpsc::Sender<Job>,
-    pub(crate) published: Arc<Published>,
-}
-
-impl Writer {
-    pub(crate) fn start(connection: SqliteConnection, log: PathBuf, head: Position) -> Self {
+impl<S: Send + 'static> Writer<S> {
+    pub(crate) fn start(
+        db: SqliteConnection,
+        path: &Path,
+        reserve: Arc<Reserve>,
+        state: S,
+    ) -> Self {
         let (jobs, queue) = mpsc::channel(QUEUE);
-        let published = Arc::new(Published { head: head.into(), ..Published::default() });
-        let session = Session {
-            connection,
-            topic_ids: HashMap::new(),
-            commit: Commit::default(),
-            in_transaction: false,
-            last_position: head,
-            published: published.clone(),
-            log,
-            next_truncation: Instant::now(),
-        };
+        let condition = Arc::<Condition>::default();
+        let (log, next_truncation) = (beside(path, "-wal"), Instant::now());
+        let session =
+            Session { db, state, condition: condition.clone(), reserve, log, next_truncation };
         // As a task it would wait behind every ready request, at each statement of a transaction.
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || runtime.block_on(session.serve(queue)));
-        Self { jobs, published }
+        Self { jobs, condition, path: path.to_owned() }
     }
 
-    /// Stores `records` in the next group. Refuses at once if the queue is full.
-    pub(crate) async fn append(&self, records: Vec<Admitted>) -> Result<Vec<Outcome>, StoreError> {
-        let (reply, answer) = oneshot::channel();
-        self.jobs.try_send(Job::Append(records, reply)).map_err(|error| match error {
-            TrySendError::Full(_) => StoreError::Busy,
-            TrySendError::Closed(_) => StoreError::Closed,
-        })?;
-        answer.await.unwrap_or(Err(StoreError::Closed))
-    }
-
-    /// Runs `work` in a transaction of its own, waiting for room in the queue.
-    pub(crate) async fn transact<T: Send + 'static>(
-        &self,
-        work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        self.run(|session| {
-            Box::pin(async {
-                let written = session.write(|session| {
-                    Box::pin(async {
-                        session.begin().await?;
-                        work(session).await
-                    })
-                });
-                Ok(written.await)
-            })
-        })
-        .await?
-    }
-
-    /// Runs `work` between transactions.
+    /// Runs `work`, waiting for room in the queue.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T> + Send + 'static,
+        work: impl AsyncFnOnce(&mut Session<S>) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
+        let ticket = Ticket(self.jobs.reserve().await.map_err(|_| StoreError::Closed)?);
         let (reply, answer) = oneshot::channel();
-        let task: Task = Box::new(|session| {
-            Box::pin(async move {
-                let _ = reply.send(work(session).await.map_err(failure));
-            })
-        });
-        self.jobs.send(Job::Alone(task)).await.map_err(|_| StoreError::Closed)?;
+        ticket.spend(async move |session| drop(reply.send(work(session).await)));
         answer.await.unwrap_or(Err(StoreError::Closed))
+    }
+
+    /// Refuses at once if the queue is full.
+    pub(crate) fn ticket(&self) -> Result<Ticket<'_, S>, StoreError> {
+        self.jobs.try_reserve().map(Ticket).map_err(|error| match error {
+            TrySendError::Full(()) => StoreError::Busy,
+            TrySendError::Closed(()) => StoreError::Closed,
+        })
+    }
+
+    /// Why writes fail, if they do for another cause than a full disk.
+    pub(crate) fn trouble(&self, cause: Cause) -> Option<Trouble> {
+        let has_ended = self.jobs.is_closed().then(|| "its writer has ended; restart".to_owned());
+        let fault = self.condition.fault().or(has_ended)?;
+        Some(cause.because(format!("Writes to {} are failing: {fault}.", self.path.display())))
     }
 
     /// Finishes what is queued, and closes the file.
     pub(crate) async fn close(&self) {
-        let _ = self.jobs.send(Job::Close).await;
+        let _ = self.jobs.send(None).await;
+        self.ended().await;
+    }
+
+    pub(crate) async fn ended(&self) {
         self.jobs.closed().await;
     }
 }
 
-/// The write connection, and what its thread remembers.
-pub(crate) struct Session {
-    pub(crate) connection: SqliteConnection,
-    pub(crate) topic_ids: HashMap<Topic, i64>,
-    /// What the open transaction has added.
-    pub(crate) commit: Commit,
-    in_transaction: bool,
-    last_position: Position,
-    published: Arc<Published>,
+impl<S> Ticket<'_, S> {
+    pub(crate) fn spend(self, work: impl AsyncFnOnce(&mut Session<S>) + Send + 'static) {
+        self.0.send(Some(Box::new(|session| Box::pin(async move { work(session).await }))));
+    }
+}
+
+/// The write connection. What it reads stays true without a transaction, since no other writes.
+pub(crate) struct Session<S> {
+    db: SqliteConnection,
+    pub(crate) state: S,
+    condition: Arc<Condition>,
+    reserve: Arc<Reserve>,
     log: PathBuf,
     next_truncation: Instant,
 }
 
-impl Session {
-    /// A new position in `topic`. One whose transaction fails is skipped, not given out again.
-    pub(crate) fn next_position(&mut self, topic: &Topic) -> Position {
-        self.commit.topics.push(topic.clone());
-        self.last_position += 1;
-        self.last_position
+impl<S> Session<S> {
+    /// To be asked before anything new is stored.
+    pub(crate) fn check_room(&self) -> Result<(), StoreError> {
+        if self.reserve.has_room() { Ok(()) } else { Err(StoreError::Full) }
     }
 
-    /// Opens a transaction, unless one is open.
-    pub(crate) async fn begin(&mut self) -> sqlx::Result<()> {
-        if !std::mem::replace(&mut self.in_transaction, true) {
-            sqlx::query("BEGIN IMMEDIATE").execute(&mut self.connection).await?;
+    /// Runs `work` outside a transaction, and draws the consequences if it fails.
+    pub(crate) async fn attempt<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T, StoreError> {
+        self.condition.check_running()?;
+        let error = match work(&mut self.db).await {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        // After some errors SQLite has rolled back already, and then this one fails.
+        let _ = self.db.execute("ROLLBACK").await;
+        let (is_io_error, error) = (is_io_error(&error), failure(error));
+        match error {
+            StoreError::Full => self.reserve.give_up(),
+            StoreError::Failed(_) | StoreError::Busy if !is_io_error => {
+                self.condition.note_failure(&error)
+            }
+            _ => self.condition.halt(&error),
         }
+        Err(error)
+    }
+
+    /// Runs `work` in a transaction.
+    pub(crate) async fn transact<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T, StoreError> {
+        let transaction = async |db: &mut SqliteConnection| {
+            db.execute("BEGIN IMMEDIATE").await?;
+            let value = work(db).await?;
+            db.execute("COMMIT").await.map(|_| value)
+        };
+        let value = self.attempt(transaction).await?;
+        self.after_commit().await;
+        Ok(value)
+    }
+
+    /// As [`Session::transact`], for work that must succeed on a full disk. If it is the first to
+    /// find the disk full, it runs again in the room of the reserve.
+    pub(crate) async fn insist<T>(
+        &mut self,
+        work: impl AsyncFn(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T, StoreError> {
+        match self.transact(&work).await {
+            Err(StoreError::Full) => self.transact(&work).await,
+            other => other,
+        }
+    }
+
+    /// As [`Session::transact`], in a single call.
+    pub(crate) async fn commit(&mut self, script: Script) -> Result<(), StoreError> {
+        self.attempt(async |db| script.between("BEGIN IMMEDIATE", "COMMIT").run(db).await).await?;
+        self.after_commit().await;
         Ok(())
     }
 
-    /// Moves the whole log into the database and empties it. False if a reader was in the way.
-    pub(crate) async fn truncate_log(&mut self) -> sqlx::Result<bool> {
-        let blocked: bool = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
-            .fetch_one(&mut self.connection)
-            .await?;
-        Ok(!blocked)
-    }
-
-    async fn serve(mut self, mut queue: mpsc::Receiver<Job>) {
-        let mut next = queue.recv().await;
-        loop {
-            let interrupting = match next {
-                Some(Job::Append(records, reply)) => {
-                    self.append_group(records, reply, &mut queue).await
-                }
-                Some(Job::Alone(task)) => {
-                    task(&mut self).await;
-                    None
-                }
-                Some(Job::Close) | None => break,
-            };
-            self.restrain_log().await;
-            next = match interrupting {
-                None => queue.recv().await,
-                job => job,
-            };
+    /// Moves the whole log into the database and empties it. False if a reader is in the way, or
+    /// was a moment ago.
+    pub(crate) async fn truncate_log(&mut self) -> Result<bool, StoreError> {
+        if Instant::now() < self.next_truncation {
+            return Ok(false);
         }
-        if let Err(error) = self.connection.close().await {
-            tracing::warn!(%error, "the database did not close cleanly");
-        }
-    }
-
-    /// Commits whatever is waiting, with no timer. Returns the job that ended the group, if any.
-    async fn append_group(
-        &mut self,
-        mut records: Vec<Admitted>,
-        reply: Reply<Vec<Outcome>>,
-        queue: &mut mpsc::Receiver<Job>,
-    ) -> Option<Job> {
-        let weigh = |records: &[Admitted]| records.iter().map(|one| one.body.len()).sum::<usize>();
-        let (mut bytes, mut callers) = (weigh(&records), vec![(records.len(), reply)]);
-        let mut interrupting = None;
-        while interrupting.is_none() && records.len() < GROUP_RECORDS && bytes < GROUP_BYTES {
-            match queue.try_recv() {
-                Ok(Job::Append(more, reply)) => {
-                    bytes += weigh(&more);
-                    callers.push((more.len(), reply));
-                    records.extend(more);
-                }
-                Ok(other) => interrupting = Some(other),
-                Err(_) => break,
-            }
-        }
-        let result =
-            self.write(|session| Box::pin(async move { append(session, &records).await })).await;
-        let mut outcomes = result.map(Vec::into_iter);
-        for (count, reply) in callers {
-            let own = outcomes.as_mut().map(|all| all.take(count).collect());
-            let _ = reply.send(own.map_err(|error| error.clone()));
-        }
-        interrupting
-    }
-
-    /// Runs `work`, commits the transaction if it began one, and tells what was added.
-    async fn write<T>(
-        &mut self,
-        work: impl for<'a> FnOnce(&'a mut Session) -> Work<'a, T>,
-    ) -> Result<T, StoreError> {
-        if let Some(error) = self.published.halted.get() {
-            return Err(error.clone());
-        }
-        let attempt = async {
-            let value = work(self).await?;
-            if std::mem::take(&mut self.in_transaction) {
-                sqlx::query("COMMIT").execute(&mut self.connection).await?;
-            }
-            Ok(value)
-        };
-        match attempt.await {
-            Ok(value) => {
-                self.publish();
-                Ok(value)
-            }
-            Err(error) => Err(self.recover(error).await),
-        }
-    }
-
-    /// The head moves first, so that whoever is woken or answered finds the records below it.
-    fn publish(&mut self) {
-        let mut commit = std::mem::take(&mut self.commit);
-        if commit.topics.is_empty() {
-            return;
-        }
-        self.published.head.store(self.last_position, Ordering::Release);
-        if self.published.last_failure.lock().take().is_some() {
-            tracing::info!("the store takes writes again");
-        }
-        for topics in [&mut commit.topics, &mut commit.queued] {
-            topics.sort_unstable();
-            topics.dedup();
-        }
-        if let Some(listener) = self.published.listener.get() {
-            listener(&commit);
-        }
-    }
-
-    async fn recover(&mut self, error: sqlx::Error) -> StoreError {
-        // After some errors SQLite has rolled back already, and then this one fails.
-        let _ = self.connection.execute("ROLLBACK").await;
-        self.in_transaction = false;
-        self.topic_ids.clear();
-        self.commit = Commit::default();
-        let unknown = outcome_is_unknown(&error);
-        let error = failure(error);
-        let fault = error.to_string();
-        if unknown || matches!(error, StoreError::Corrupt(_)) {
-            self.published.halt(&error);
-        } else if self.published.last_failure.lock().replace(fault.clone()).as_ref() != Some(&fault)
-        {
-            tracing::error!(fault, "a write failed");
-        }
-        error
-    }
-
-    async fn restrain_log(&mut self) {
-        if self.published.halted.get().is_none()
-            && Instant::now() >= self.next_truncation
-            && file_size(&self.log) > OVERGROWN_LOG_BYTES
-            && !self.truncate_log().await.unwrap_or(false)
-        {
+        let checkpoint = sqlx::query_scalar::<_, bool>("PRAGMA wal_checkpoint(TRUNCATE)");
+        let blocked = self.attempt(async |db| checkpoint.fetch_all(db).await).await;
+        let is_done = blocked.as_ref().is_ok_and(|blocked| *blocked == [false]);
+        if !is_done {
             self.next_truncation = Instant::now() + TRUNCATION_PAUSE;
+        }
+        blocked.map(|_| is_done)
+    }
+
+    /// Gives some free pages back to the disk. True if there are more.
+    pub(crate) async fn shrink(&mut self) -> Result<bool, StoreError> {
+        const AT_ONCE: u32 = 1024;
+        let count = sqlx::query_scalar("PRAGMA freelist_count");
+        let free: u32 = self.attempt(async |db| count.fetch_one(db).await).await?;
+        if free > 0 {
+            self.insist(async |db| db.execute("PRAGMA incremental_vacuum(1024)").await).await?;
+        }
+        // The file gets shorter only at a checkpoint.
+        if (1..=AT_ONCE).contains(&free) {
+            self.truncate_log().await?;
+        }
+        Ok(free > AT_ONCE)
+    }
+
+    async fn after_commit(&mut self) {
+        self.condition.note_success();
+        if file_size(&self.log) > OVERGROWN_LOG_BYTES {
+            let _ = self.truncate_log().await;
+        }
+    }
+
+    async fn serve(mut self, mut queue: mpsc::Receiver<Option<Task<S>>>) {
+        while let Some(Some(task)) = queue.recv().await {
+            task(&mut self).await;
+        }
+        if let Err(error) = self.db.close().await {
+            tracing::warn!(%error, "the database did not close cleanly");
         }
     }
 }

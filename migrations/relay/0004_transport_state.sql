@@ -1,19 +1,22 @@
 -- What transports remember, as keys and values that mean nothing to the store.
 CREATE TABLE transport_state (
-    space      TEXT NOT NULL,
-    key        BLOB NOT NULL,
-    value      BLOB NOT NULL,
+    note INTEGER PRIMARY KEY,
+    space TEXT NOT NULL,
+    key BLOB NOT NULL,
+    value BLOB NOT NULL,
     -- The id of the record that the note leaves with.
-    record     BLOB,
-    -- Last, so that reading the other columns passes no overflow page.
-    attachment BLOB,
+    record BLOB,
     UNIQUE (space, key)
 ) STRICT;
 CREATE INDEX notes_by_record ON transport_state (record) WHERE record IS NOT NULL;
 
-CREATE TRIGGER notes_removed AFTER DELETE ON records BEGIN
-    DELETE FROM transport_state WHERE record = OLD.id;
-END;
+-- These may hold a record's text, so each is padded to have a page to itself, as `bodies` are.
+CREATE TABLE attachments (
+    note INTEGER PRIMARY KEY,
+    attachment BLOB NOT NULL,
+    spill INTEGER AS ((length(attachment) + 924) % 1020),
+    padding BLOB AS (zeroblob(iif(spill BETWEEN 430 AND 880, 0, (1450 - spill) % 1020))) STORED
+) STRICT;
 
 -- The rest converts the tables that came before. agora-matrix/src/rooms/layout.rs gives the form.
 
@@ -67,7 +70,7 @@ FROM rooms;
 INSERT INTO transport_state (space, key, value)
 SELECT 'matrix.seen', unhex(printf('%016x00', room) || hex(event_id)), x'' FROM room_events_seen;
 
-INSERT INTO transport_state
+INSERT INTO transport_state (space, key, value, record)
 SELECT 'matrix.carriers', unhex(printf('%016x%016x', room, sequence)), CAST(json_object(
     'sequence', sequence, 'room', room, 'room_id', room_id, 'received_at', received_at,
     'alternate', json(iif(alternate, 'true', 'false')),
@@ -76,8 +79,13 @@ SELECT 'matrix.carriers', unhex(printf('%016x%016x', room, sequence)), CAST(json
     'refused', json(iif(decision = 'accepted', NULL, json_object(
         'deferred', json(iif(decision = 'deferred', 'true', 'false')),
         'reason', json_object('code', code, 'message', message))))
-) AS BLOB), record_id, envelope
+) AS BLOB), record_id
 FROM room_carriers;
+
+INSERT INTO attachments
+SELECT note, envelope FROM room_carriers CROSS JOIN transport_state
+    ON space = 'matrix.carriers' AND key = unhex(printf('%016x%016x', room, sequence))
+WHERE envelope IS NOT NULL;
 
 INSERT INTO transport_state (space, key, value, record)
 SELECT 'matrix.events', unhex(printf('%016x', room) || hex(event_id)), CAST(json_object(

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Rules;
 use crate::{Author, Code, Record, Refusal, TopicPattern, quoted};
 
 /// One rule. A list that is left out allows anything; an empty one allows nothing.
@@ -16,17 +17,39 @@ pub struct AclRule {
     pub kinds: Option<Vec<String>>,
     /// The `content/schema` values that may be written.
     pub schemas: Option<Vec<String>>,
-    /// Who may read.
-    #[serde(default)]
-    pub read: Readers,
+    /// Who may read. Left out, it is anyone, unless the topic was protected before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read: Option<Readers>,
+}
+
+impl AsRef<TopicPattern> for AclRule {
+    fn as_ref(&self) -> &TopicPattern {
+        &self.topic
+    }
+}
+
+impl Rules<AclRule> {
+    /// Says what is wrong with a rule that could never protect anything.
+    pub fn check(&self) -> Result<(), String> {
+        let protects = |rule: &AclRule| rule.read == Some(Readers::Token);
+        for (number, rule) in self.iter().enumerate().filter(|(_, rule)| protects(rule)) {
+            if let Some(first) = self.first_covering(&rule.topic).filter(|n| !protects(&self[*n])) {
+                return Err(format!(
+                    "acl[{number}] would protect \"{}\", but acl[{first}] for \"{}\" comes first \
+                     and leaves all of it open; put the narrower rule first",
+                    rule.topic, self[first].topic
+                ));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Who may read a topic.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Readers {
     /// Anyone.
-    #[default]
     Public,
     /// Callers with the client token or the operator token.
     Token,

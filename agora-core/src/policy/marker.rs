@@ -1,7 +1,9 @@
 //! Moderation markers: signed recommendations to hide a record, or to show it again.
 
+use jiff::Timestamp;
+
 use crate::Record;
-use crate::ports::Verdict;
+use crate::ports::{IndexEntry, Verdict};
 use crate::shape::{self, Shape, object, required};
 
 const SCHEMA: &str = "moderation-marker.v1";
@@ -15,7 +17,7 @@ const EFFECTIVE: Shape = object(&[
 
 /// What `record` recommends, whoever wrote it. The envelope's author is the one who counts,
 /// since only that name is proven.
-pub(crate) fn verdict_of(record: &Record) -> Option<Verdict> {
+pub(crate) fn verdict_of(record: &Record, entry: &IndexEntry) -> Option<Verdict> {
     if record.content_schema() != SCHEMA {
         return None;
     }
@@ -24,6 +26,9 @@ pub(crate) fn verdict_of(record: &Record) -> Option<Verdict> {
     Some(Verdict {
         target: shape::parsed(&marker["target"], "id").ok()?,
         hide: marker["marker/action"] == "recommendation/hide",
-        decided_at: record.authored_at(),
+        moderator: Some(entry.author),
+        marker: Some(entry.id),
+        delegation: entry.delegation,
+        at: Timestamp::from_millisecond(record.authored_at().as_millisecond()).ok()?,
     })
 }

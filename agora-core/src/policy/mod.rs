@@ -1,15 +1,19 @@
 //! What an operator decides: who may write and read what, and how long it stays.
 
 mod acl;
+pub(crate) mod age;
 mod content;
 mod contracts;
 mod marker;
 mod namespace;
+mod protection;
 mod retention;
 mod revocation;
+mod rules;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -17,11 +21,14 @@ use serde::{Deserialize, Serialize};
 pub use self::acl::{AclRule, Readers};
 pub use self::contracts::{ContractError, Contracts};
 pub(crate) use self::marker::verdict_of;
-pub use self::retention::{Bound, Cohort, Retention, RetentionRule, Size, TopicRetention};
+pub use self::protection::{Protection, Protections};
+pub(crate) use self::retention::Bound;
+pub use self::retention::{Cohort, Retention, RetentionRule, Size, Tally, TopicRetention};
 pub use self::revocation::{Revocations, RevokedId};
+pub use self::rules::Rules;
 pub use crate::scoped_claim::ScopedClaimPolicy;
 use crate::vault::VaultPolicy;
-use crate::{Author, Code, Council, Record, Refusal, Rights, Topic, quoted};
+use crate::{Author, Code, Council, Record, Refusal, Topic, TopicPattern, quoted};
 
 /// The rules in force. A relay can swap them while it runs.
 #[derive(Debug)]
@@ -41,7 +48,11 @@ pub struct Policy {
     /// Whether, and on what terms, their scoped claims are taken.
     pub scoped_claims: ScopedClaimPolicy,
     /// The first rule whose topic matches decides. No match allows.
-    pub acl: Vec<AclRule>,
+    pub acl: Rules<AclRule>,
+    /// Protected topics that are sent to other relays all the same.
+    pub share_protected_topics: Rules<TopicPattern>,
+    /// Authors whose records are refused.
+    pub blocked_authors: HashSet<Author>,
     /// What is evicted.
     pub retention: Retention,
     /// The content schemas that are checked.
@@ -60,7 +71,9 @@ impl Default for Policy {
             trusted_moderators: Vec::new(),
             nym: NymPolicy::default(),
             scoped_claims: ScopedClaimPolicy::default(),
-            acl: Vec::new(),
+            acl: Rules::default(),
+            share_protected_topics: Rules::default(),
+            blocked_authors: HashSet::new(),
             retention: Retention::default(),
             contracts: Contracts::default(),
             vault: VaultPolicy::default(),
@@ -87,6 +100,9 @@ impl Default for NymPolicy {
 impl Policy {
     /// The rules that hold wherever a record comes from.
     pub(crate) fn check(&self, record: &Record) -> Result<(), Refusal> {
+        if self.blocked_authors.contains(record.author()) {
+            return Err(Code::TopicAclDenied.because("this relay takes no records of this author"));
+        }
         let rule = self.rule_for(record.topic());
         namespace::check(record, rule, self.enforce_namespaces)?;
         rule.map_or(Ok(()), |rule| rule.check_write(record))?;
@@ -98,13 +114,8 @@ impl Policy {
         self.contracts.check(record)
     }
 
-    pub(crate) fn lets_read(&self, topic: &Topic, rights: Rights) -> bool {
-        rights != Rights::Anonymous
-            || self.rule_for(topic).is_none_or(|rule| rule.read == Readers::Public)
-    }
-
     fn rule_for(&self, topic: &Topic) -> Option<&AclRule> {
-        self.acl.iter().find(|rule| rule.topic.matches(topic))
+        self.acl.matching(topic).next()
     }
 }
 

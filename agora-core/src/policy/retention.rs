@@ -1,14 +1,58 @@
 //! How much is kept, and for how long.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::ports::Tally;
+use super::{Rules, age};
+use crate::ports::IndexEntry;
 use crate::shape::KIND;
 use crate::{Code, Refusal, Topic, TopicPattern};
+
+const ZERO: &str = "a limit of zero would evict every record; for no limit, leave the key out";
+
+/// A number of records, and the bytes of their canonical forms.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    /// How many.
+    pub records: u64,
+    /// How large.
+    pub bytes: u64,
+}
+
+impl Tally {
+    pub(crate) fn of_one(bytes: u64) -> Self {
+        Self { records: 1, bytes }
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub(crate) fn saturating_sub(self, other: Self) -> Self {
+        Self {
+            records: self.records.saturating_sub(other.records),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+}
+
+impl Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { records: self.records + other.records, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
 
 /// A number of bytes, written as a number or as `"500 MB"` or `"2 GiB"`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,12 +73,12 @@ pub struct Retention {
     #[serde(with = "humantime_serde")]
     pub sweep_interval: Duration,
     /// How long an evicted record's id is remembered and refused.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "age")]
     pub tombstone_age: Duration,
     /// The most that the canonical forms of all records may take together.
     pub max_bytes: Option<Size>,
     /// Every matching rule applies.
-    pub rules: Vec<RetentionRule>,
+    pub rules: Rules<RetentionRule>,
 }
 
 impl Default for Retention {
@@ -43,13 +87,13 @@ impl Default for Retention {
             sweep_interval: Duration::from_mins(1),
             tombstone_age: Duration::from_hours(90 * 24),
             max_bytes: None,
-            rules: Vec::new(),
+            rules: Rules::default(),
         }
     }
 }
 
 /// Bounds for each topic that matches, or for one kind within each.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetentionRule {
     /// The topics, each bounded by itself.
@@ -57,7 +101,7 @@ pub struct RetentionRule {
     /// Bounds only the records of this kind.
     pub kind: Option<String>,
     /// Counted from receipt.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "age")]
     pub max_age: Option<Duration>,
     /// The last admitted are kept.
     pub max_count: Option<u64>,
@@ -67,9 +111,20 @@ pub struct RetentionRule {
     pub pin_by_kind: Vec<String>,
 }
 
+impl AsRef<TopicPattern> for RetentionRule {
+    fn as_ref(&self) -> &TopicPattern {
+        &self.topic
+    }
+}
+
 impl RetentionRule {
-    /// Says what is wrong with a rule that cannot be what its writer meant.
-    pub fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), String> {
+        if self.max_age.is_some_and(|age| age.is_zero())
+            || self.max_count == Some(0)
+            || self.max_bytes == Some(Size(0))
+        {
+            return Err(ZERO.to_owned());
+        }
         let bounded =
             self.max_age.is_some() || self.max_count.is_some() || self.max_bytes.is_some();
         if !bounded && self.pin_by_kind.is_empty() {
@@ -92,12 +147,10 @@ pub enum Cohort {
     Topic(Topic, Option<String>),
 }
 
-/// One rule, as it applies to one cohort.
+/// One rule's limits on number and size, as they apply to one cohort.
 #[derive(Debug, Clone)]
-pub struct Bound {
-    /// The records that it applies to.
-    pub cohort: Cohort,
-    pub(crate) max_age: Option<Duration>,
+pub(crate) struct Bound {
+    pub(crate) cohort: Cohort,
     max_count: Option<u64>,
     max_bytes: Option<u64>,
 }
@@ -113,7 +166,7 @@ impl Bound {
 
     /// Refuses a record of `size` bytes that pinned records leave no room for: a sweep could only
     /// evict the newcomer, or break the bound.
-    pub fn check_room(&self, pinned: Tally, size: u64) -> Result<(), Refusal> {
+    pub(crate) fn check_room(&self, pinned: Tally, size: u64) -> Result<(), Refusal> {
         let excess = self.excess(pinned + Tally::of_one(size));
         if pinned.records == 0 || excess.is_empty() {
             return Ok(());
@@ -157,6 +210,22 @@ impl Tightest {
 }
 
 impl Retention {
+    /// Says what is wrong with a setting that cannot be what its writer meant.
+    pub fn check(&self) -> Result<(), String> {
+        if self.max_bytes == Some(Size(0)) {
+            return Err(format!("retention.max_bytes: {ZERO}"));
+        }
+        self.rules.iter().enumerate().try_for_each(|(index, rule)| {
+            rule.check().map_err(|problem| format!("retention.rules[{index}]: {problem}"))
+        })
+    }
+
+    /// Whether a rule evicts records of this topic and kind at exactly this age.
+    pub(crate) fn expires(&self, topic: &Topic, kind: &str, age: Duration) -> bool {
+        let applies = |rule: &RetentionRule| rule.kind.as_ref().is_none_or(|only| only == kind);
+        self.rules_for(topic).any(|rule| rule.max_age == Some(age) && applies(rule))
+    }
+
     pub(crate) fn for_topic(&self, topic: &Topic) -> TopicRetention {
         let mut told = TopicRetention {
             whole_topic: Tightest::default(),
@@ -175,9 +244,9 @@ impl Retention {
     }
 
     pub(crate) fn topic_bounds(&self, topic: &Topic) -> impl Iterator<Item = Bound> {
-        self.rules_for(topic).map(|rule| Bound {
+        let limits = |rule: &&RetentionRule| rule.max_count.is_some() || rule.max_bytes.is_some();
+        self.rules_for(topic).filter(limits).map(|rule| Bound {
             cohort: Cohort::Topic(topic.clone(), rule.kind.clone()),
-            max_age: rule.max_age,
             max_count: rule.max_count,
             max_bytes: rule.max_bytes.map(|size| size.0),
         })
@@ -185,7 +254,7 @@ impl Retention {
 
     pub(crate) fn store_bound(&self) -> Option<Bound> {
         let max_bytes = Some(self.max_bytes?.0);
-        Some(Bound { cohort: Cohort::Store, max_age: None, max_count: None, max_bytes })
+        Some(Bound { cohort: Cohort::Store, max_count: None, max_bytes })
     }
 
     pub(crate) fn is_pinned(&self, topic: &Topic, kind: &str) -> bool {
@@ -193,16 +262,22 @@ impl Retention {
     }
 
     /// The bounds that pinned records could fill, among those that a new record falls under.
-    pub(crate) fn bounds_with_pins(&self, topic: &Topic, kind: &str) -> Vec<Bound> {
+    pub(crate) fn bounds_with_pins(&self, entry: &IndexEntry) -> Vec<Bound> {
         let mut bounds = Vec::new();
-        if self.pinned_kinds(topic).next().is_some() {
-            bounds.extend(self.topic_bounds(topic).filter(|bound| {
-                let other_kind = matches!(&bound.cohort, Cohort::Topic(_, Some(k)) if k != kind);
-                !other_kind && (bound.max_count.is_some() || bound.max_bytes.is_some())
+        if self.pinned_kinds(&entry.topic).next().is_some() {
+            bounds.extend(self.topic_bounds(&entry.topic).filter(|bound| {
+                !matches!(&bound.cohort, Cohort::Topic(_, Some(kind)) if *kind != entry.kind)
             }));
         }
         bounds.extend(self.store_bound().filter(|_| self.pins().next().is_some()));
         bounds
+    }
+
+    /// The kinds of a topic's cohort that are pinned.
+    pub(crate) fn pinned_in(&self, cohort: &Cohort) -> Vec<String> {
+        let Cohort::Topic(topic, only) = cohort else { return Vec::new() };
+        let is_in = |kind: &&String| only.as_ref().is_none_or(|only| only == *kind);
+        self.pinned_kinds(topic).filter(is_in).cloned().collect()
     }
 
     pub(crate) fn pins(&self) -> impl Iterator<Item = (&TopicPattern, &String)> {
@@ -214,6 +289,6 @@ impl Retention {
     }
 
     fn rules_for(&self, topic: &Topic) -> impl Iterator<Item = &RetentionRule> {
-        self.rules.iter().filter(|rule| rule.topic.matches(topic))
+        self.rules.matching(topic)
     }
 }

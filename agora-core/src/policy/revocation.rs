@@ -32,9 +32,9 @@ impl fmt::Display for RevokedId {
 
 text_type!(RevokedId);
 
-/// A set of revoked ids. It is consulted on reading, so it covers what is already stored.
+/// A set of revoked ids.
 #[derive(Debug, Clone, Default)]
-pub struct Revocations(HashSet<Fingerprint>);
+pub struct Revocations(pub(crate) HashSet<Fingerprint>);
 
 impl Revocations {
     /// How many ids it holds.
@@ -42,12 +42,8 @@ impl Revocations {
         self.0.len()
     }
 
-    pub(crate) fn covers(&self, author: Fingerprint, delegation: Option<Fingerprint>) -> bool {
-        self.0.contains(&author) || delegation.is_some_and(|id| self.0.contains(&id))
-    }
-
-    pub(crate) fn fingerprints(&self) -> Vec<Fingerprint> {
-        self.0.iter().copied().collect()
+    pub(crate) fn covers(&self, author: &Author) -> bool {
+        self.0.contains(&author.fingerprint())
     }
 }
 

@@ -20,18 +20,18 @@ fn topic(key: &str) -> Topic {
 }
 
 fn submitted(rights: Rights) -> Origin {
-    Origin::Submitted { topic: None, caller: Caller { rights, is_local: true } }
+    Origin::Submitted { topic: None, caller: Caller { rights, is_local: true, address: None } }
 }
 
 fn replica(key: &str) -> Origin {
-    Origin::Replica { topic: topic(key), hops: None }
+    Origin::Replica { topic: topic(key), hops: None, via: "test" }
 }
 
 /// What the gate says at hour 2 to `draft`, signed by the key 1 at hour 0.
 fn judge(policy: &Policy, draft: Draft, origin: &Origin) -> Result<(), Refusal> {
     let identity = Identity { relay_id: "test".into(), key: key(0), keeps_local_topics: true };
     let record = draft.sign(&key(1), hour(0)).unwrap();
-    Gate { identity: &identity, policy, now: hour(2) }.admit(&record, origin, None).map(drop)
+    Gate { identity: &identity, policy, now: hour(2) }.admit(&record, origin, Vec::new()).map(drop)
 }
 
 fn code(policy: &Policy, draft: Draft, origin: &Origin) -> Option<Code> {

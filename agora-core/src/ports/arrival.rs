@@ -1,38 +1,43 @@
 //! What admission hands to a store.
 
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::ClaimNonce;
-use crate::policy::Bound;
-use crate::{Fingerprint, Record, RecordId, Refusal, Topic};
+use super::Destination;
+use crate::scoped_claim::ClaimNonce;
+use crate::{Author, Fingerprint, Record, RecordId, Refusal, Topic};
 
 /// The contents of an [`Admitted`](crate::Admitted) record.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Arrival {
     /// What to index it by.
     pub entry: IndexEntry,
     /// The bytes to store and serve: the canonical form with this relay's stamps.
     pub body: Bytes,
     /// The time in its stamp.
-    pub received_at: Timestamp,
-    /// Its `authored/at`, if that is too far ahead for it to be shown yet.
-    pub premature: Option<Timestamp>,
-    /// The records that it points to.
-    pub references: Vec<Reference>,
+    pub(crate) received_at: Timestamp,
+    pub(crate) authored_at: Timestamp,
+    pub(crate) author: Author,
+    pub(crate) source: Source,
+    pub(crate) references: Vec<Reference>,
     /// The nonce that it spends, if it has a scoped claim.
-    pub claim: Option<ClaimNonce>,
+    pub(crate) claim: Option<ClaimNonce>,
     /// What it recommends, if it is a moderation marker.
-    pub verdict: Option<Verdict>,
-    /// A copy that is not revoked replaces one that was signed under a revoked delegation.
-    pub is_revoked: bool,
-    /// Whether retention will spare it.
-    pub is_pinned: bool,
-    /// It is stored only if each of these has room beside the pinned records.
-    pub bounds: Vec<Bound>,
-    /// If it goes into the outbox, the [intent](super::Transport::intent) to store with it.
-    pub publish: Option<std::sync::Arc<str>>,
+    pub(crate) verdict: Option<Verdict>,
+    /// Where it is to go if it may, each with the [intent](super::Transport::intent) to keep.
+    pub(crate) routes: Vec<(Destination, Arc<str>)>,
+}
+
+/// Who offered a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// A client, at this address if that is known.
+    Client(Option<IpAddr>),
+    /// The transport of this name.
+    Transport(&'static str),
 }
 
 /// What a store indexes a record by. It follows from the record alone.
@@ -70,24 +75,34 @@ impl IndexEntry {
             size: record.canonical().len() as u64,
         }
     }
+
+    /// Its author and its delegation, either of which may be revoked.
+    pub fn signers(&self) -> (Fingerprint, Option<Fingerprint>) {
+        (self.author, self.delegation)
+    }
 }
 
 /// A pointer to another record in the same topic. One that was evicted counts as there.
 #[derive(Debug)]
-pub struct Reference {
-    /// The record that is meant.
-    pub target: RecordId,
+pub(crate) struct Reference {
+    pub(crate) target: RecordId,
     /// The outcome if the target is missing. With `None`, the record is stored as dangling.
-    pub if_missing: Option<Refusal>,
+    pub(crate) if_missing: Option<Refusal>,
 }
 
-/// A marker's recommendation. It has an effect while its author is a trusted moderator.
-#[derive(Debug, Clone, Copy)]
+/// The operator's word on a record, or a marker's recommendation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Verdict {
     /// The record that it is about, which may arrive later.
     pub target: RecordId,
     /// To hide, or to show again.
     pub hide: bool,
-    /// The marker's `authored/at`. The latest verdict holds.
-    pub decided_at: Timestamp,
+    /// The marker's author. `None` for the operator.
+    pub moderator: Option<Fingerprint>,
+    /// The marker's id.
+    pub marker: Option<RecordId>,
+    /// The delegation that the marker was signed under.
+    pub delegation: Option<Fingerprint>,
+    /// The marker's `authored/at`, to the millisecond.
+    pub at: Timestamp,
 }

@@ -10,17 +10,18 @@ mod store;
 mod transport;
 mod vault;
 
-pub use arrival::{Arrival, IndexEntry, Reference, Verdict};
+pub(crate) use arrival::Reference;
+pub use arrival::{Arrival, IndexEntry, Source, Verdict};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use control::TransportControl;
-pub use outbox::{Backlog, Lane, Outbox, Outgoing, Publication, PublicationState, Stuck};
+pub use outbox::{
+    Backlog, Destination, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM,
+};
 pub use signer::Signer;
 pub use state::{Edit, Note, TransportState};
 pub use store::{
-    Candidate, Checkpoint, Commit, CommitListener, Found, Marks, Position, Removal, Row, Scan,
-    Slice, Standing, Store, StoreError, StoreId, Tally, TopicSummary, Usage,
+    Checkpoint, Commit, CommitListener, Decisions, Found, Key, Listed, Position, Removal, Row,
+    RunId, Scan, Shelf, Slice, Store, StoreError, TopicSummary, Usage, Which,
 };
 pub use transport::{Gauge, TopicUse, Transport, TransportReport};
 pub use vault::{Artifact, Handle, Holdings, Namesakes, Put, VaultStore};
-
-pub use crate::scoped_claim::ClaimNonce;

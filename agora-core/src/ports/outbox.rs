@@ -1,71 +1,82 @@
 //! Records on their way to other relays.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Position, StoreError};
+use super::{Key, StoreError};
 use crate::{RecordId, Topic};
+
+/// The name under which the outbox keeps what is to go to one place.
+pub type Destination = Arc<str>;
+
+/// The destination of the homeserver and of a mirror's upstream alike, so that what waits for
+/// the one goes to the other if the relay is switched over.
+pub const UPSTREAM: &str = "upstream";
 
 /// The outbox. A row enters it in its record's own transaction, and leaves with the record.
 /// Every change is on disk when its call returns.
 #[async_trait]
 pub trait Outbox: Send + Sync {
-    /// How the publication of a record stands.
+    /// How the publication of a record stands, where it has got least far.
     async fn publication(&self, id: RecordId) -> Result<Publication, StoreError>;
 
-    /// The oldest pending records of one topic, or of all.
+    /// Topics past `after` that have records in `state` for `destination`, in a fixed order.
+    async fn waiting_topics(
+        &self,
+        destination: &str,
+        state: PublicationState,
+        after: Option<&Topic>,
+        limit: usize,
+    ) -> Result<Vec<Topic>, StoreError>;
+
+    /// The oldest `limit` pending records of each of `topics`.
     async fn pending(
         &self,
-        topic: Option<&Topic>,
+        destination: &str,
+        topics: &[Topic],
         limit: usize,
     ) -> Result<Vec<Outgoing>, StoreError>;
 
-    /// Notes what became of these records.
-    async fn settle(&self, results: Vec<(RecordId, Publication)>) -> Result<(), StoreError>;
+    /// Notes what became of these records. One that was withheld meanwhile stays so, unless it
+    /// has arrived.
+    async fn settle(
+        &self,
+        destination: &str,
+        results: Vec<(Key, Publication)>,
+    ) -> Result<(), StoreError>;
 
-    /// Makes a blocked record pending again, with no attempts. False if it was not blocked.
-    async fn requeue(&self, id: RecordId) -> Result<bool, StoreError>;
+    /// Makes every record of `topic` that is in the state `from` stand as `to`.
+    /// [`PublicationState::NotRequested`] takes them out of the outbox.
+    async fn restate(
+        &self,
+        destination: &str,
+        topic: &Topic,
+        from: PublicationState,
+        to: Publication,
+    ) -> Result<(), StoreError>;
+
+    /// Makes a record pending again wherever it is blocked.
+    async fn requeue(&self, id: RecordId) -> Result<(), StoreError>;
 
     /// How many records are in each state. The cost does not grow with them.
     async fn backlog(&self) -> Result<Backlog, StoreError>;
 
     /// How many records of `topic` are pending, and how many blocked.
-    async fn unsent(&self, topic: &Topic) -> Result<(u64, u64), StoreError>;
+    async fn unsent(&self, destination: &str, topic: &Topic) -> Result<(u64, u64), StoreError>;
 
     /// Records past `after` that are blocked or refused for good, oldest first.
-    async fn stuck(&self, after: Position, limit: usize) -> Result<Vec<Stuck>, StoreError>;
-
-    /// Topics that may have pending records, the one that is due first at the front.
-    async fn lanes(&self, limit: usize) -> Result<Vec<Lane>, StoreError>;
-
-    /// Notes when a topic is next due, or drops its lane if nothing is pending in it.
-    async fn reschedule(&self, lane: Lane) -> Result<(), StoreError>;
-
-    /// Notes `blocked` for every pending record of `topic`.
-    async fn block_topic(&self, topic: &Topic, blocked: Publication) -> Result<(), StoreError>;
-
-    /// [`Outbox::requeue`] for every record of `topic`, whose lane is then due.
-    async fn requeue_topic(&self, topic: &Topic) -> Result<(), StoreError>;
-}
-
-/// A topic's place in the queue, for a transport that serves topics in turns.
-#[derive(Debug, Clone)]
-pub struct Lane {
-    /// The topic.
-    pub topic: Topic,
-    /// When its next turn may begin.
-    pub due_at: Timestamp,
-    /// Turns in a row that ended in a failure.
-    pub failures: u32,
+    async fn stuck(&self, after: Key, limit: usize) -> Result<Vec<Stuck>, StoreError>;
 }
 
 /// A record that will not be sent as things stand.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stuck {
-    /// Its position, for paging.
-    pub position: Position,
+    /// Its key, for paging.
+    pub position: Key,
     /// Its id.
     #[serde(rename = "record/id")]
     pub id: RecordId,
@@ -81,11 +92,14 @@ pub struct Stuck {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PublicationState {
-    /// It came from another relay, or this relay passes nothing on.
+    /// It came from another relay, its topic stays here, or this relay passes nothing on.
     #[default]
     NotRequested,
     /// It will be sent, however long that takes.
     Pending,
+    /// It is hidden or revoked, and is pending again once it is not. Callers are told
+    /// `not-requested`.
+    Withheld,
     /// It waits for the operator to ask for a retry.
     Blocked,
     /// The other side has it.
@@ -110,9 +124,17 @@ pub struct Publication {
     pub attempts: u32,
 }
 
+impl From<PublicationState> for Publication {
+    fn from(state: PublicationState) -> Self {
+        Self { state, ..Self::default() }
+    }
+}
+
 /// A pending record.
 #[derive(Debug, Clone)]
 pub struct Outgoing {
+    /// Its key.
+    pub key: Key,
     /// Its id.
     pub id: RecordId,
     /// Its topic.

@@ -1,7 +1,6 @@
 //! The log of records.
 
 use std::error::Error;
-use std::ops::{Add, AddAssign};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,61 +9,104 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Edit, Outbox, TransportState};
-use crate::policy::Cohort;
+use crate::plan::{Changes, Decision, Flags, Planner, Tombstone, Write};
+use crate::policy::{Cohort, Protections, Tally};
 use crate::{
-    Admitted, Code, Filter, Fingerprint, Outcome, RecordId, Refusal, Scope, Topic, TopicPattern,
+    Code, Filter, Fingerprint, Outcome, RecordId, Refusal, Scope, Topic, TopicPattern, Trouble,
 };
 
-/// A place in the order of admission, across all topics. The first is 1, and none is ever reused.
+/// A place in the order of delivery, across all topics. The first is 1, and none is ever reused.
 pub type Position = u64;
 
-/// Tells one store from another, and from its own restored backup.
-pub type StoreId = [u8; 16];
+/// What a store knows a record by: the position that it first had.
+pub type Key = u64;
+
+/// Tells one run of a store from every other, also from those of its copies.
+pub type RunId = [u8; 16];
 
 /// A store. When a call that changes it returns `Ok`, the change survives a crash or a power cut.
 /// After an `Err` it is absent or there as a whole, so the call can be repeated. Dropping the
 /// future may or may not cancel it.
 #[async_trait]
 pub trait Store: Outbox + TransportState {
-    /// This store's identity.
-    fn id(&self) -> StoreId;
-
     /// The last position given out and on disk. It moves before any caller is answered.
     fn head(&self) -> Position;
 
-    /// Why the last write failed, until one succeeds.
-    fn fault(&self) -> Option<String>;
+    /// The run that gave out `position`. A copy of the store that is put back has other runs
+    /// past its own head.
+    fn run_at(&self, position: Position) -> RunId;
 
-    /// Has `listener` called after each commit that gave out positions, once `head` has moved.
-    /// Only the first listener counts.
+    /// The topics that are protected whatever the rules. One is here before its records are.
+    fn protections(&self) -> &Protections;
+
+    /// What is wrong with it.
+    fn troubles(&self) -> Vec<Trouble>;
+
+    /// Has `listener` called after each commit, once `head` has moved. Only the first one counts.
     fn on_commit(&self, listener: CommitListener);
 
-    /// Stores `records` in order, with their index and outbox rows and with `checkpoint`, in one
-    /// transaction. Without a checkpoint, a full queue is [`StoreError::Busy`]; with one, the call
-    /// waits for room.
-    async fn append(
+    /// Plans all later writes with `planner`. Whoever's standing this changes is
+    /// [unsettled](Store::unsettled).
+    async fn adopt(&self, planner: Planner) -> Result<(), StoreError>;
+
+    /// Plans and applies `write`, and `checkpoint` with it, in one transaction. Offers without a
+    /// checkpoint share transactions, and are [`StoreError::Busy`] if too many wait.
+    async fn write(
         &self,
-        records: Vec<Admitted>,
+        write: Write,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Vec<Outcome>, StoreError>;
+
+    /// Removes the last copies of what was erased from the files. False if a reader, such as a
+    /// backup, still needs them.
+    async fn scrub(&self) -> Result<bool, StoreError>;
+
+    /// Does a bounded part of the tidying: forgets what was evicted before `evicted_before`, and
+    /// returns free space to the disk. True if there is more to do.
+    async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError>;
+
+    /// Authors and delegations whose records and verdicts may not yet follow the policy.
+    async fn unsettled(&self) -> Result<Vec<Fingerprint>, StoreError>;
+
+    /// Notes that those of `signers` do.
+    async fn settled(&self, signers: Vec<Fingerprint>) -> Result<(), StoreError>;
 
     /// The record with this id, or its tombstone.
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError>;
 
-    /// Matching records in order of position, flagged or not, from one snapshot.
+    /// Matching records in order of position.
     async fn scan(&self, scan: Scan<'_>) -> Result<Slice, StoreError>;
 
-    /// The position of the record that has `count` later ones of `cohort` up to `through`.
+    /// The position of the record that has `count` later ones of `shelf` up to `through`.
     async fn look_back(
         &self,
-        cohort: &Cohort,
+        shelf: Shelf<'_>,
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError>;
 
-    /// Topics that hold records, in the order of their keys' bytes.
+    /// The first few hundred records of `shelf` after the place `after`.
+    async fn list(&self, shelf: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError>;
+
+    /// The ids of those of `keys` that are still held, in order.
+    async fn ids(&self, keys: &[Key]) -> Result<Vec<RecordId>, StoreError>;
+
+    /// The first few hundred records past `after` on which `signer` has given a verdict.
+    async fn judged_by(
+        &self,
+        signer: Fingerprint,
+        after: Option<RecordId>,
+    ) -> Result<Vec<RecordId>, StoreError>;
+
+    /// The first few hundred decisions on records past `after`, by id. Each record has one: an
+    /// erasure, or else the verdict that holds.
+    async fn decisions(&self, after: Option<RecordId>) -> Result<Decisions, StoreError>;
+
+    /// The topics of `pattern` past `after` that hold any of `which`, by their keys' bytes.
     async fn topics(
         &self,
+        pattern: &TopicPattern,
+        which: Which,
         after: Option<&Topic>,
         limit: usize,
     ) -> Result<Vec<TopicSummary>, StoreError>;
@@ -74,30 +116,6 @@ pub trait Store: Outbox + TransportState {
 
     /// How much the whole store holds and takes.
     async fn usage(&self) -> Result<Usage, StoreError>;
-
-    /// The first few hundred records of `cohort` after `after`.
-    async fn oldest(&self, cohort: &Cohort, after: Position) -> Result<Vec<Candidate>, StoreError>;
-
-    /// Replaces the records at `positions` with tombstones. Returns what it removed.
-    async fn evict(&self, positions: Vec<Position>, now: Timestamp) -> Result<Tally, StoreError>;
-
-    /// Removes a record's bytes from the files, and leaves a tombstone for good. False if the id
-    /// is unknown.
-    async fn erase(&self, id: RecordId, now: Timestamp) -> Result<bool, StoreError>;
-
-    /// Does a bounded part of the tidying: forgets what was evicted before `evicted_before`, and
-    /// returns free space to the disk. True if there is more to do.
-    async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError>;
-
-    /// Gives new positions to a bounded number of premature records dated up to `due`. True if
-    /// there were any.
-    async fn release(&self, due: Timestamp) -> Result<bool, StoreError>;
-
-    /// Notes the operator's verdict, which outranks every moderator's.
-    async fn set_hidden(&self, id: RecordId, hidden: bool) -> Result<(), StoreError>;
-
-    /// Takes note of the parts of policy that its own queries need.
-    async fn adopt(&self, standing: Standing) -> Result<(), StoreError>;
 }
 
 /// A store's failure.
@@ -139,31 +157,24 @@ impl From<StoreError> for Refusal {
 pub type Checkpoint = Box<dyn FnOnce(&[Outcome]) -> Vec<Edit> + Send>;
 
 /// Runs on the writer's task, so it must not wait.
-pub type CommitListener = Box<dyn Fn(&Commit) + Send + Sync>;
+pub type CommitListener = Box<dyn Fn(&Commit<'_>) + Send + Sync>;
 
-/// What a commit added.
-#[derive(Debug, Default)]
-pub struct Commit {
-    /// Topics with new positions, each once.
-    pub topics: Vec<Topic>,
-    /// Topics with new rows in the outbox, each once.
-    pub queued: Vec<Topic>,
+/// What a commit did.
+#[derive(Debug)]
+pub struct Commit<'a> {
+    /// The head before it.
+    pub after: Position,
+    /// Its plan.
+    pub changes: &'a Changes,
 }
 
 /// What a store knows under an id.
 #[derive(Debug, Clone)]
 pub enum Found {
-    /// The record.
-    Record(Row),
+    /// The record, and [where a reader who names it goes on](crate::plan::Held::resume).
+    Record(Row, Position),
     /// Its tombstone.
-    Gone {
-        /// Where it stood.
-        position: Position,
-        /// Its topic.
-        topic: Topic,
-        /// Why it went.
-        reason: Removal,
-    },
+    Gone(Tombstone),
 }
 
 /// Why a record is gone.
@@ -185,25 +196,23 @@ pub struct Row {
     pub id: RecordId,
     /// Its topic.
     pub topic: Topic,
-    /// Its author.
-    pub author: Fingerprint,
-    /// The id of the delegation that it was signed under.
-    pub delegation: Option<Fingerprint>,
-    /// What the store knows against it.
-    pub marks: Marks,
+    /// What keeps it from being shown.
+    pub flags: Flags,
+    /// It points to a record that has not arrived in its topic.
+    pub is_dangling: bool,
     /// Its bytes as they are served.
     pub body: Bytes,
 }
 
-/// What a store knows against a record.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Marks {
-    /// It is dated ahead, and not yet released.
-    pub premature: bool,
-    /// The operator or a trusted moderator hid it.
-    pub hidden: bool,
-    /// It points to a record that has not arrived in its topic.
-    pub dangling: bool,
+/// A choice of records by their flags.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Which {
+    /// Those that have none.
+    Shown,
+    /// Those that have some.
+    Flagged,
+    /// Both.
+    All,
 }
 
 /// A request for part of the log.
@@ -213,12 +222,16 @@ pub struct Scan<'a> {
     pub scope: &'a Scope,
     /// Which of them.
     pub filter: &'a Filter,
+    /// With which flags. The others are not read.
+    pub which: Which,
     /// The first position is past this one.
     pub after: Position,
     /// The last position is this one at most.
     pub through: Position,
     /// The most rows to return.
     pub limit: usize,
+    /// No further row is returned once the bodies take this much.
+    pub max_bytes: usize,
 }
 
 /// The answer to a [`Scan`].
@@ -226,51 +239,50 @@ pub struct Scan<'a> {
 pub struct Slice {
     /// Every match up to `examined_through`.
     pub rows: Vec<Row>,
-    /// Short of the scan's `through` if the limit was reached, or the store's own limit on work.
+    /// Short of the scan's `through` if a limit was reached, or the store's own limit on work.
     pub examined_through: Position,
     /// The last position that retention may have removed from the scope, or 0.
     pub pruned_through: Position,
 }
 
-/// A number of records, and the bytes of their canonical forms.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Tally {
-    /// How many.
-    pub records: u64,
-    /// How large.
-    pub bytes: u64,
+/// Records that one index gives in order.
+#[derive(Debug, Clone, Copy)]
+pub enum Shelf<'a> {
+    /// A cohort's: a topic's by position, and the whole store's by key.
+    Cohort(&'a Cohort, Which),
+    /// Those by an author, or under a delegation, by position.
+    Signer(Fingerprint),
+    /// The premature ones that are dated up to this time, earliest first. It has no places.
+    Due(Timestamp),
 }
 
-impl Tally {
-    /// One record of this size.
-    pub fn of_one(bytes: u64) -> Self {
-        Self { records: 1, bytes }
-    }
-
-    pub(crate) fn is_empty(self) -> bool {
-        self == Self::default()
-    }
-
-    pub(crate) fn saturating_sub(self, other: Self) -> Self {
-        Self {
-            records: self.records.saturating_sub(other.records),
-            bytes: self.bytes.saturating_sub(other.bytes),
-        }
-    }
+/// A record on a [`Shelf`].
+#[derive(Debug, Clone)]
+pub struct Listed {
+    /// Its place there.
+    pub place: u64,
+    /// Its key.
+    pub key: Key,
+    /// Its topic.
+    pub topic: Topic,
+    /// Its `record/kind`.
+    pub kind: String,
+    /// The length of its canonical form.
+    pub size: u64,
+    /// When it was first received.
+    pub received_at: Timestamp,
+    /// Whether it is pending or blocked in the outbox.
+    pub is_unsent: bool,
 }
 
-impl Add for Tally {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { records: self.records + other.records, bytes: self.bytes + other.bytes }
-    }
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
+/// A part of all the decisions.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Decisions {
+    /// By their records' ids.
+    pub decisions: Vec<Decision>,
+    /// The `since` of the next part, if there may be one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<RecordId>,
 }
 
 /// A topic in the list of topics.
@@ -279,10 +291,13 @@ pub struct TopicSummary {
     /// Its key.
     #[serde(rename = "topic/key")]
     pub topic: Topic,
-    /// Its records, flagged ones included.
+    /// Its records.
     pub count: u64,
     /// The bytes of their canonical forms.
     pub bytes: u64,
+    /// Whether it is for token holders alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub protected: bool,
 }
 
 /// How much a store holds and takes.
@@ -295,30 +310,7 @@ pub struct Usage {
     pub topics: u64,
     /// The size of its files.
     pub disk_bytes: u64,
-}
-
-/// A record, as a sweep sees it.
-#[derive(Debug, Clone, Copy)]
-pub struct Candidate {
-    /// Its position.
-    pub position: Position,
-    /// The length of its canonical form.
-    pub size: u64,
-    /// The time in its stamp.
-    pub received_at: Timestamp,
-    /// Whether its kind is pinned.
-    pub is_pinned: bool,
-    /// Whether it is pending or blocked in the outbox.
-    pub is_unsent: bool,
-}
-
-/// The parts of policy that a store's queries need.
-#[derive(Debug, Clone, Default)]
-pub struct Standing {
-    /// Authors whose verdicts count, unless they are revoked.
-    pub moderators: Vec<Fingerprint>,
-    /// Revoked authors and delegations.
-    pub revoked: Vec<Fingerprint>,
-    /// Pinned kinds, each with the topics that it is pinned in.
-    pub pins: Vec<(TopicPattern, String)>,
+    /// The part of its database that is in use.
+    #[serde(skip)]
+    pub used_bytes: u64,
 }

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::{Record, Refusal, Topic};
+use super::Destination;
+use crate::{Record, Refusal, Topic, Trouble};
 
-/// What the relay tells its transport. The transport runs by itself: it sends what is in the
-/// [`Outbox`](super::Outbox), and offers what it receives to [`Relay::admit`](crate::Relay::admit).
+/// What the relay tells its transport. The transport runs by itself: it gives a courier to
+/// [`Relay::forward`](crate::Relay::forward), and offers what it receives to [`Relay::admit`](crate::Relay::admit).
 /// No method but `report` may wait.
 #[async_trait]
 pub trait Transport: Send + Sync {
+    /// The name of its queue in the [`Outbox`](super::Outbox).
+    fn destination(&self) -> Destination;
+
     /// Refuses a submission that this transport could never carry.
     fn check(&self, record: &Record) -> Result<(), Refusal>;
 
@@ -21,11 +25,8 @@ pub trait Transport: Send + Sync {
         Arc::default()
     }
 
-    /// A client used `topic`, which is never a `local/` one. Called for each request.
+    /// A client used `topic`, whose name may leave the relay. Called for each request.
     fn notice(&self, topic: &Topic, usage: TopicUse);
-
-    /// The outbox has new pending records in `topics`.
-    fn wake(&self, topics: &[Topic]);
 
     /// How it is doing.
     async fn report(&self) -> TransportReport;
@@ -47,9 +48,9 @@ pub struct TransportReport {
     pub name: &'static str,
     /// Whether its last exchange with the other side succeeded.
     pub connected: bool,
-    /// What needs the operator, a sentence each. Only callers with a token see these.
-    pub attention: Vec<String>,
-    /// Figures for `/metrics`, which anyone may see.
+    /// What needs the operator.
+    pub troubles: Vec<Trouble>,
+    /// Figures for `/metrics`.
     #[serde(skip)]
     pub gauges: Vec<Gauge>,
     /// Whatever else it has to say. Only callers with a token see this.

@@ -5,13 +5,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
-use crate::Digest;
 use crate::vault::{ArtifactId, Entry, VaultSubject};
+use crate::{Digest, Trouble};
 
 /// Where entries are kept. When a call that changes it returns `Ok`, the change survives a crash
 /// or a power cut. No read returns a deleted entry.
 #[async_trait]
 pub trait VaultStore: Send + Sync {
+    /// What is wrong with it.
+    fn troubles(&self) -> Vec<Trouble>;
+
     /// Stores `entry`, unless the subject has one with its artifact id or would pass `quota`.
     /// Where the subject's deleted entries are in the way, the oldest go for good.
     async fn put(

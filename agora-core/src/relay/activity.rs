@@ -1,13 +1,18 @@
 //! What a relay has done since it started.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Relay;
-use crate::ports::Tally;
-use crate::{Code, Outcome};
+use crate::policy::Tally;
+use crate::ports::Source;
+use crate::{Author, Code, Refusal, Topic};
+
+const MAX_REJECTIONS: usize = 1000;
+const MAX_MESSAGE_CHARACTERS: usize = 300;
 
 /// Counters since the start.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -43,23 +48,58 @@ pub struct Sweep {
     pub error: Option<String>,
 }
 
-impl Activity {
-    pub(super) fn count_refusal(&mut self, code: Code) {
-        *self.refused.entry(code).or_default() += 1;
-    }
-
-    pub(super) fn count(&mut self, outcome: &Outcome) {
-        match outcome {
-            Ok(receipt) if receipt.is_new => self.stored += 1,
-            Ok(_) => self.duplicates += 1,
-            Err(refusal) => self.count_refusal(refusal.code()),
-        }
-    }
+/// A record that was refused, or a request with records that was.
+#[derive(Debug, Clone, Serialize)]
+pub struct Rejection {
+    at: Timestamp,
+    reason: Code,
+    message: String,
+    source: &'static str,
+    address: Option<IpAddr>,
+    #[serde(rename = "topic/key")]
+    topic: Option<Topic>,
+    /// Only once the signature has proved it.
+    author: Option<Author>,
 }
+
+/// The latest rejections, newest first.
+pub(super) type Rejections = VecDeque<Rejection>;
 
 impl Relay {
     /// The counters as they stand.
     pub fn activity(&self) -> Activity {
         self.activity.lock().clone()
+    }
+
+    /// The latest `limit` rejections since the start, newest first.
+    pub fn rejections(&self, limit: usize) -> Vec<Rejection> {
+        self.rejections.lock().iter().take(limit).cloned().collect()
+    }
+
+    /// Counts a refusal, and keeps it for the operator to see.
+    pub fn note_rejection(
+        &self,
+        refusal: &Refusal,
+        source: Source,
+        topic: Option<&Topic>,
+        author: Option<&Author>,
+    ) {
+        *self.activity.lock().refused.entry(refusal.code()).or_default() += 1;
+        let (source, address) = match source {
+            Source::Client(address) => ("http", address),
+            Source::Transport(name) => (name, None),
+        };
+        let rejection = Rejection {
+            at: self.now(),
+            reason: refusal.code(),
+            message: format!("{:.MAX_MESSAGE_CHARACTERS$}", refusal.message()),
+            source,
+            address,
+            topic: topic.cloned(),
+            author: author.cloned(),
+        };
+        let mut latest = self.rejections.lock();
+        latest.truncate(MAX_REJECTIONS - 1);
+        latest.push_front(rejection);
     }
 }

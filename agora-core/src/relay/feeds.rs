@@ -8,17 +8,20 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::tail::Tail;
 use super::{Relay, Served};
-use crate::ports::{Position, Scan, StoreError};
-use crate::{Filter, Scope, Topic};
+use crate::cursor::Cursors;
+use crate::ports::{Commit, Position, Scan, StoreError, Which};
+use crate::{Filter, Fingerprint, Scope, Topic};
 
-/// What a feed keeps for subscribers that are a little behind.
+/// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
+const ALL_BUFFERS_BYTES: usize = 16 << 20;
 /// A feed drops its buffer after this long without news.
 const IDLE: Duration = Duration::from_secs(5);
 /// What one read of the log aims at, and so what a stalled subscriber holds on to.
 const DELIVERY_BYTES: usize = 64 * 1024;
-const MAX_DELIVERY_ROWS: usize = 128;
+const DELIVERY_ROWS: usize = 80;
 /// About what it costs to wake one subscriber and write to its socket, on a slow core. Set too
 /// low, it lets deliveries take every core from the publishers.
 const WAKE_COST: Duration = Duration::from_micros(25);
@@ -31,15 +34,21 @@ pub struct Delivery {
     pub records: Vec<Served>,
     /// Whether retention removed records that the subscriber had not reached.
     pub pruned: bool,
+    /// The cursor for what comes after it.
+    pub cursor: String,
     pub(super) after: Position,
     pub(super) through: Position,
-    rendered: OnceLock<Bytes>,
+    /// There if several subscribers may ask.
+    rendered: Option<OnceLock<Bytes>>,
 }
 
 impl Delivery {
-    /// What `render` makes of the records. It runs once, however many subscribers ask.
-    pub fn rendered(&self, render: impl FnOnce(&[Served]) -> Bytes) -> Bytes {
-        self.rendered.get_or_init(|| render(&self.records)).clone()
+    /// What `render` makes of it. It runs once, however many subscribers ask.
+    pub fn rendered(&self, render: impl FnOnce(&Self) -> Bytes) -> Bytes {
+        match &self.rendered {
+            Some(shared) => shared.get_or_init(|| render(self)).clone(),
+            None => render(self),
+        }
     }
 
     fn bytes(&self) -> usize {
@@ -47,37 +56,25 @@ impl Delivery {
     }
 }
 
-/// Reads a scope's log in pieces of about [`DELIVERY_BYTES`].
-pub(super) struct LogReader {
-    rows: usize,
-}
-
-impl LogReader {
-    pub(super) fn new() -> Self {
-        Self { rows: 8 }
-    }
-
-    pub(super) async fn read(
-        &mut self,
-        relay: &Relay,
+impl Relay {
+    /// About [`DELIVERY_BYTES`] of a scope's log, from the store.
+    pub(super) async fn read_log(
+        &self,
         scope: &Scope,
         after: Position,
         through: Position,
     ) -> Result<Delivery, StoreError> {
-        let scan = Scan { scope, filter: &Filter::default(), after, through, limit: self.rows };
-        let slice = relay.store.scan(scan).await?;
-        let bytes: usize = slice.rows.iter().map(|row| row.body.len()).sum();
-        if let Some(fitting) = (DELIVERY_BYTES * slice.rows.len()).checked_div(bytes) {
-            self.rows = fitting.clamp(1, MAX_DELIVERY_ROWS);
-        }
-        let policy = relay.policy.load();
-        let records = slice.rows.into_iter().map(|row| Served::new(row, &policy));
+        let (filter, which) = (&Filter::default(), Which::Shown);
+        let (limit, max_bytes) = (DELIVERY_ROWS, DELIVERY_BYTES);
+        let scan = Scan { scope, filter, which, after, through, limit, max_bytes };
+        let slice = self.store.scan(scan).await?;
         Ok(Delivery {
-            records: records.filter(Served::is_shown_by_default).collect(),
+            records: slice.rows.into_iter().map(Served::from).collect(),
             pruned: slice.pruned_through > after,
+            cursor: Cursors::new(&*self.store, scope).write(slice.examined_through),
             after,
             through: slice.examined_through,
-            rendered: OnceLock::new(),
+            rendered: None,
         })
     }
 }
@@ -93,11 +90,11 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    fn push(&mut self, delivery: Delivery) {
+    fn push(&mut self, delivery: Delivery, most_bytes: usize) {
         self.through = delivery.through;
         self.recent.push_back(Arc::new(delivery));
         let mut bytes: usize = self.recent.iter().map(|delivery| delivery.bytes()).sum();
-        while bytes > BUFFER_BYTES && self.recent.len() > 1 {
+        while bytes > most_bytes && self.recent.len() > 1 {
             bytes -= self.recent.pop_front().map_or(0, |oldest| oldest.bytes());
         }
     }
@@ -105,7 +102,10 @@ impl Buffer {
 
 struct Feed {
     scope: Scope,
+    fingerprint: Fingerprint,
     news: Notify,
+    /// The commits that it has not begun to read: nothing before the first is its concern.
+    unread: Mutex<Option<(Position, Position)>>,
     buffer: watch::Sender<Buffer>,
 }
 
@@ -114,40 +114,56 @@ pub(super) struct Feeds(Mutex<Registry>);
 
 #[derive(Default)]
 struct Registry {
+    by_scope: HashMap<Fingerprint, Arc<Feed>>,
     by_topic: HashMap<Topic, Vec<Arc<Feed>>>,
+    tail: Tail,
+    /// Grows whenever records that were read may no longer be shown.
+    retractions: u64,
     closed: bool,
 }
 
 impl Feeds {
     /// Joins the feed of `scope`, which has one topic or more, and starts it if need be.
     pub(super) fn join(&self, relay: &Arc<Relay>, scope: &Scope) -> watch::Receiver<Buffer> {
-        let mut registry = self.0.lock();
-        let candidates = scope.topics().first().and_then(|topic| registry.by_topic.get(topic));
-        if let Some(feed) = candidates.into_iter().flatten().find(|feed| feed.scope == *scope) {
+        let (fingerprint, mut registry) = (scope.fingerprint(), self.0.lock());
+        if let Some(feed) = registry.by_scope.get(&fingerprint) {
             return feed.buffer.subscribe();
         }
         // The head is read under the lock, so any later commit finds the feed and wakes it.
         let start =
             Buffer { through: relay.store.head(), closed: registry.closed, ..Buffer::default() };
         let (buffer, receiver) = watch::channel(start);
-        let feed = Arc::new(Feed { scope: scope.clone(), news: Notify::new(), buffer });
+        let (news, unread) = Default::default();
+        let feed = Arc::new(Feed { scope: scope.clone(), fingerprint, news, unread, buffer });
         for topic in scope.topics() {
             registry.by_topic.entry(topic.clone()).or_default().push(feed.clone());
         }
+        registry.by_scope.insert(fingerprint, feed.clone());
         tokio::spawn(run(relay.clone(), feed));
         receiver
     }
 
-    pub(super) fn wake(&self, topics: &[Topic]) {
-        let registry = self.0.lock();
-        for feed in topics.iter().filter_map(|topic| registry.by_topic.get(topic)).flatten() {
+    pub(super) fn tell(&self, Commit { after, changes }: &Commit<'_>) {
+        if changes.retracts() {
+            self.forget_buffers();
+        }
+        let Some(head) = changes.head else { return };
+        let Registry { by_topic, tail, .. } = &mut *self.0.lock();
+        let mut topics = tail.extend(changes, head, |topic| by_topic.contains_key(topic));
+        topics.sort_unstable();
+        topics.dedup();
+        for feed in topics.into_iter().flat_map(|topic| &by_topic[topic]) {
+            feed.unread.lock().get_or_insert((*after, head)).1 = head;
             feed.news.notify_one();
         }
     }
 
-    /// Makes subscribers look at the log and the policy afresh.
+    /// Makes subscribers look at the log and at their rights afresh.
     pub(super) fn forget_buffers(&self) {
-        for feed in self.0.lock().by_topic.values().flatten() {
+        let mut registry = self.0.lock();
+        registry.tail.clear();
+        registry.retractions += 1;
+        for feed in registry.by_scope.values() {
             feed.buffer.send_modify(|buffer| buffer.recent.clear());
         }
     }
@@ -155,17 +171,13 @@ impl Feeds {
     pub(super) fn close(&self) {
         let mut registry = self.0.lock();
         registry.closed = true;
-        for feed in registry.by_topic.values().flatten() {
+        for feed in registry.by_scope.values() {
             feed.buffer.send_modify(|buffer| buffer.closed = true);
         }
     }
 
-    /// False if somebody has joined meanwhile.
-    fn retire(&self, feed: &Arc<Feed>) -> bool {
-        let mut registry = self.0.lock();
-        if !feed.buffer.is_closed() {
-            return false;
-        }
+    fn retire(registry: &mut Registry, feed: &Arc<Feed>) {
+        registry.by_scope.remove(&feed.fingerprint);
         for topic in feed.scope.topics() {
             let mut others = registry.by_topic.remove(topic).unwrap_or_default();
             others.retain(|other| !Arc::ptr_eq(other, feed));
@@ -173,37 +185,66 @@ impl Feeds {
                 registry.by_topic.insert(topic.clone(), others);
             }
         }
-        true
+    }
+}
+
+/// Ends a feed's streams if its task panics, so that their clients resume on a new one.
+struct Lifeline(Arc<Relay>, Arc<Feed>);
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            Feeds::retire(&mut self.0.feeds.0.lock(), &self.1);
+            self.1.buffer.send_modify(|buffer| buffer.closed = true);
+        }
     }
 }
 
 async fn run(relay: Arc<Relay>, feed: Arc<Feed>) {
-    let mut reader = LogReader::new();
+    let Lifeline(relay, feed) = &Lifeline(relay, feed);
     loop {
         let holds_records = !feed.buffer.borrow().recent.is_empty();
         tokio::select! {
-            () = feed.news.notified() => feed.read_news(&relay, &mut reader).await,
+            () = feed.news.notified() => feed.read_news(relay).await,
             () = tokio::time::sleep(IDLE), if holds_records => {
                 feed.buffer.send_if_modified(|buffer| {
                     buffer.recent = VecDeque::new();
                     false
                 });
             }
-            () = feed.buffer.closed() => if relay.feeds.retire(&feed) {
-                return;
-            },
+            () = feed.buffer.closed() => {
+                // Somebody may have joined meanwhile.
+                let mut registry = relay.feeds.0.lock();
+                if feed.buffer.is_closed() {
+                    return Feeds::retire(&mut registry, feed);
+                }
+            }
         }
     }
 }
 
 impl Feed {
-    async fn read_news(&self, relay: &Relay, reader: &mut LogReader) {
-        let (mut after, head) = (self.buffer.borrow().through, relay.store.head());
-        while after < head && !self.buffer.is_closed() {
-            match reader.read(relay, &self.scope, after, head).await {
+    async fn read_news(&self, relay: &Relay) {
+        let Some((first, head)) = self.unread.lock().take() else { return };
+        let mut after = self.buffer.borrow().through;
+        while after < head {
+            let (recent, retractions) = {
+                let registry = relay.feeds.0.lock();
+                let (topics, from) = (self.scope.topics(), after.max(first));
+                (registry.tail.read(topics, from, head, DELIVERY_BYTES), registry.retractions)
+            };
+            let read = match recent {
+                Some((records, through)) => {
+                    let cursors = Cursors::by_fingerprint(&*relay.store, self.fingerprint);
+                    let cursor = cursors.write(through);
+                    Ok(Delivery { records, pruned: false, cursor, after, through, rendered: None })
+                }
+                // Boxed, so that feeds which keep up do not carry room for it.
+                None => Box::pin(relay.read_log(&self.scope, after.max(first), head)).await,
+            };
+            match read {
                 Ok(delivery) => {
-                    after = delivery.through;
-                    self.buffer.send_modify(|buffer| buffer.push(delivery));
+                    after = self.offer(relay, Delivery { after, ..delivery }, retractions)
                 }
                 Err(error) => {
                     tracing::error!(%error, "cannot read the news for subscribers");
@@ -211,14 +252,24 @@ impl Feed {
                 }
             }
         }
-        if after < head {
-            // For whoever joins before the feed retires.
-            self.news.notify_one();
-        }
         // While a large audience is being served, let news gather, to go out in one write each.
         let serving = WAKE_COST * u32::try_from(self.buffer.receiver_count()).unwrap_or(u32::MAX);
         if serving >= Duration::from_millis(1) {
             tokio::time::sleep(serving).await;
         }
+    }
+
+    /// Returns how far the feed has now read. If a record was hidden or erased since `delivery`
+    /// was read, subscribers read that stretch by themselves.
+    fn offer(&self, relay: &Relay, delivery: Delivery, retractions: u64) -> Position {
+        let through = delivery.through;
+        let rendered = (self.buffer.receiver_count() > 1).then(OnceLock::new);
+        let most_bytes = BUFFER_BYTES.min(ALL_BUFFERS_BYTES / relay.feeds.0.lock().by_scope.len());
+        self.buffer
+            .send_modify(|buffer| buffer.push(Delivery { rendered, ..delivery }, most_bytes));
+        if relay.feeds.0.lock().retractions != retractions {
+            self.buffer.send_modify(|buffer| buffer.recent.clear());
+        }
+        through
     }
 }

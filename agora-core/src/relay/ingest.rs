@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::Relay;
 use crate::admission::Gate;
+use crate::plan::Write;
 use crate::policy::Policy;
 use crate::ports::{Checkpoint, StoreError, Transport};
 use crate::{Admitted, Origin, Outcome, Record, Refusal, VerifiedRecord};
@@ -45,18 +46,20 @@ impl Relay {
 
     /// Reads and verifies a record, and applies policy. This takes CPU time only.
     pub fn admit(&self, text: &[u8], origin: &Origin) -> Result<Admitted, Refusal> {
-        let admit = || {
-            let record = VerifiedRecord::parse(text)?;
-            let carrier = self.carrier_for(&record, origin);
-            let admitted = self.gate(&self.policy.load()).admit(
-                &record,
-                origin,
-                carrier.map(Transport::intent),
-            )?;
-            carrier.map_or(Ok(()), |transport| transport.check(&record))?;
-            Ok(admitted)
+        let reject = |refusal: &Refusal, topic, author| {
+            self.note_rejection(refusal, origin.source(), topic, author);
         };
-        admit().inspect_err(|refusal: &Refusal| self.activity.lock().count_refusal(refusal.code()))
+        let named = match origin {
+            Origin::Submitted { topic, .. } => topic.as_ref(),
+            Origin::Replica { topic, .. } => Some(topic),
+        };
+        let record = VerifiedRecord::parse(text).inspect_err(|one| reject(one, named, None))?;
+        let record = record.with_signer_named();
+        let carriers = self.carriers(&record, origin).iter();
+        let routes = carriers.map(|carrier| (carrier.destination(), carrier.intent())).collect();
+        (self.gate(&self.policy.load()).admit(&record, origin, routes))
+            .and_then(|admitted| self.check_carriage(&record, origin).map(|()| admitted))
+            .inspect_err(|one| reject(one, Some(record.topic()), Some(record.author())))
     }
 
     /// [`Relay::admit`] for each of `texts`, on all cores.
@@ -88,10 +91,10 @@ impl Relay {
         results
     }
 
-    /// Whether policy and the transport would take `record`, apart from its signature.
+    /// Whether policy and the transports would take `record`, apart from its signature.
     pub fn would_admit(&self, record: &Record, origin: &Origin) -> Result<(), Refusal> {
         self.gate(&self.policy.load()).check(record, origin)?;
-        self.carrier_for(record, origin).map_or(Ok(()), |transport| transport.check(record))
+        self.check_carriage(record, origin)
     }
 
     /// Stores `records` and `checkpoint` in one transaction. One outcome for each record.
@@ -100,12 +103,16 @@ impl Relay {
         records: Vec<Admitted>,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Vec<Outcome>, Refusal> {
-        let count = records.len();
-        let result = self.store.append(records, checkpoint).await.map_err(Refusal::from);
-        let mut activity = self.activity.lock();
-        match &result {
-            Ok(outcomes) => outcomes.iter().for_each(|outcome| activity.count(outcome)),
-            Err(refusal) => (0..count).for_each(|_| activity.count_refusal(refusal.code())),
+        let sender = |one: &Admitted| (one.source, one.entry.topic.clone(), one.author.clone());
+        let senders: Vec<_> = records.iter().map(sender).collect();
+        let result =
+            self.store.write(Write::Offer(records), checkpoint).await.map_err(Refusal::from);
+        for (index, (source, topic, author)) in senders.iter().enumerate() {
+            match result.as_ref().and_then(|outcomes| outcomes[index].as_ref()) {
+                Ok(receipt) if receipt.is_new => self.activity.lock().stored += 1,
+                Ok(_) => self.activity.lock().duplicates += 1,
+                Err(refusal) => self.note_rejection(refusal, *source, Some(topic), Some(author)),
+            }
         }
         result
     }
@@ -125,8 +132,16 @@ impl Relay {
         Gate { identity: &self.identity, policy, now: self.now() }
     }
 
-    fn carrier_for(&self, record: &Record, origin: &Origin) -> Option<&dyn Transport> {
-        let travels = matches!(origin, Origin::Submitted { .. }) && !record.topic().is_local();
-        self.transport().filter(|_| travels)
+    /// The transports that `record` would leave by.
+    fn carriers(&self, record: &Record, origin: &Origin) -> &[Arc<dyn Transport>] {
+        let is_ours = !self.transports.is_empty() && matches!(origin, Origin::Submitted { .. });
+        if is_ours && self.lets_leave(record.topic()) { &self.transports } else { &[] }
+    }
+
+    fn check_carriage(&self, record: &Record, origin: &Origin) -> Result<(), Refusal> {
+        self.carriers(record, origin).iter().try_for_each(|transport| {
+            self.sweeper.check_room()?;
+            transport.check(record)
+        })
     }
 }

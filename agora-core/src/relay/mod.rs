@@ -2,35 +2,46 @@
 
 mod activity;
 mod feeds;
+mod forwarder;
 mod ingest;
 mod moderation;
 mod pages;
 mod publication;
 mod reading;
+mod review;
 mod signing;
 mod subscription;
 mod sweep;
+mod tail;
 mod topic_list;
+mod troubles;
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
-pub use self::activity::{Activity, Sweep};
+use self::activity::Rejections;
+pub use self::activity::{Activity, Rejection, Sweep};
 pub use self::feeds::Delivery;
 use self::feeds::Feeds;
+pub use self::forwarder::Forwarder;
+use self::forwarder::Lanes;
+pub use self::moderation::{Batch, Target};
 pub use self::pages::Page;
 pub use self::reading::{Flag, Served};
-pub use self::subscription::{Resume, Subscription};
+pub use self::subscription::{News, Resume, Subscription};
+use self::sweep::Sweeper;
 pub use self::topic_list::TopicList;
 use crate::key_proof::KeyProofs;
+use crate::plan::Planner;
 use crate::policy::Policy;
-use crate::ports::{Clock, Commit, Standing, Store, StoreError, TopicUse, Transport};
+use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
 use crate::{
-    Author, Claimant, Code, KeyProof, ProvenRequest, PublicKey, Refusal, SecretKey, Topic,
+    Claimant, Code, Health, KeyProof, ProvenRequest, PublicKey, Refusal, SecretKey, Topic,
 };
 
 /// What a relay is for as long as it runs.
@@ -66,18 +77,26 @@ pub struct RelayParts {
     pub store: Arc<dyn Store>,
     /// Its clock.
     pub clock: Arc<dyn Clock>,
-    /// Its way to other relays, if it has one.
-    pub transport: Option<Arc<dyn Transport>>,
+    /// Its ways to other relays, each with a destination of its own.
+    pub transports: Vec<Arc<dyn Transport>>,
 }
 
 /// Admits, stores, serves and streams records. Run [`Relay::keep_up`] beside it.
 pub struct Relay {
     identity: Identity,
     policy: ArcSwap<Policy>,
-    policy_changed: Notify,
+    /// Held while the policy changes, or flags are brought into line with it. True once the
+    /// store knows of every topic that the policy protects.
+    reviewing: tokio::sync::Mutex<bool>,
+    /// Grows whenever a topic may have become protected.
+    access_changes: AtomicU64,
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
-    transport: Option<Arc<dyn Transport>>,
+    transports: Vec<Arc<dyn Transport>>,
+    lanes: HashMap<Destination, Lanes>,
+    sweeper: Sweeper,
+    health: Health,
+    rejections: Mutex<Rejections>,
     feeds: Feeds,
     key_proofs: KeyProofs,
     activity: Mutex<Activity>,
@@ -86,18 +105,24 @@ pub struct Relay {
 impl Relay {
     /// Joins the parts.
     pub async fn start(parts: RelayParts) -> Result<Arc<Self>, StoreError> {
-        let RelayParts { identity, policy, store, clock, transport } = parts;
-        store.adopt(standing(&policy)).await?;
+        let RelayParts { identity, policy, store, clock, transports } = parts;
+        let policy = Arc::new(policy);
+        store.adopt(Planner::new(policy.clone())).await?;
         let relay = Arc::new(Self {
             identity,
-            policy: ArcSwap::from_pointee(policy),
-            policy_changed: Notify::new(),
+            policy: ArcSwap::new(policy),
+            reviewing: tokio::sync::Mutex::default(),
+            access_changes: AtomicU64::new(0),
+            lanes: transports.iter().map(|one| (one.destination(), Lanes::default())).collect(),
+            sweeper: Sweeper::default(),
+            health: Health::default(),
+            rejections: Mutex::default(),
             feeds: Feeds::default(),
             key_proofs: KeyProofs::new(clock.now()),
             activity: Mutex::default(),
             store,
             clock,
-            transport,
+            transports,
         });
         // The store tells of commits, since the caller who caused one may have gone away.
         let listener = Arc::downgrade(&relay);
@@ -106,16 +131,32 @@ impl Relay {
                 relay.announce(commit);
             }
         }));
+        // Before anything is served: a record must not be shown under the last run's policy.
+        relay.review().await;
         Ok(relay)
     }
 
-    /// Puts `policy` in force, for open streams too. After an error, the old one holds.
+    /// Puts `policy` in force, for open streams and stored records too. Writes go on meanwhile.
+    /// After an error, the old one holds.
     pub async fn set_policy(&self, policy: Policy) -> Result<(), StoreError> {
-        self.store.adopt(standing(&policy)).await?;
-        self.policy.store(Arc::new(policy));
-        self.feeds.forget_buffers();
-        self.policy_changed.notify_one();
+        {
+            let (mut protects_all, policy) = (self.reviewing.lock().await, Arc::new(policy));
+            self.store.adopt(Planner::new(policy.clone())).await?;
+            self.policy.store(policy);
+            *protects_all = false;
+        }
+        self.recheck_access();
+        self.review().await;
+        self.sweeper.hurry();
         Ok(())
+    }
+
+    /// Does what time brings, until the future is dropped.
+    pub async fn keep_up(&self) {
+        tokio::join!(
+            self.health.supervise("The task that sweeps", || self.keep_sweeping()),
+            self.health.supervise("The task that reviews records", || self.keep_reviewing()),
+        );
     }
 
     /// The policy in force.
@@ -148,9 +189,14 @@ impl Relay {
         &*self.store
     }
 
-    /// Its way to other relays.
-    pub fn transport(&self) -> Option<&dyn Transport> {
-        self.transport.as_deref()
+    /// Its ways to other relays.
+    pub fn transports(&self) -> &[Arc<dyn Transport>] {
+        &self.transports
+    }
+
+    /// Where its tasks say how they are doing.
+    pub fn health(&self) -> &Health {
+        &self.health
     }
 
     /// Checks that `proof` shows the caller to hold the key `holder`, for this request to this
@@ -168,19 +214,28 @@ impl Relay {
         self.key_proofs.spend(proof, holder, request, claimant, self.now())
     }
 
-    fn announce(&self, commit: &Commit) {
-        self.feeds.wake(&commit.topics);
-        if let Some(transport) = self.transport.as_ref().filter(|_| !commit.queued.is_empty()) {
-            commit.queued.iter().for_each(|topic| transport.notice(topic, TopicUse::Written));
-            transport.wake(&commit.queued);
-        }
+    fn recheck_access(&self) {
+        self.access_changes.fetch_add(1, Ordering::Release);
+        self.feeds.forget_buffers();
     }
-}
 
-fn standing(policy: &Policy) -> Standing {
-    Standing {
-        moderators: policy.trusted_moderators.iter().map(Author::fingerprint).collect(),
-        revoked: policy.revoked.fingerprints(),
-        pins: policy.retention.pins().map(|(topic, kind)| (topic.clone(), kind.clone())).collect(),
+    fn announce(&self, commit: &Commit<'_>) {
+        let changes = commit.changes;
+        if !changes.protected.is_empty() {
+            self.recheck_access();
+        }
+        self.feeds.tell(commit);
+        if !self.policy.load().retention.rules.is_empty() {
+            let grown = changes.counts.iter().filter(|(_, counts)| counts.bytes > 0);
+            self.sweeper.note_growth(grown.map(|((topic, _), _)| topic));
+        }
+        for transport in &self.transports {
+            let destination = transport.destination();
+            let queued = changes.queued.iter().filter(|row| row.destination == destination);
+            let queued = queued.map(|row| &row.topic);
+            queued.clone().for_each(|topic| transport.notice(topic, TopicUse::Written));
+            let released = changes.may_leave.iter().filter(|(.., may)| *may);
+            self.lanes[&destination].note_news(queued.chain(released.map(|(_, topic, _)| topic)));
+        }
     }
 }

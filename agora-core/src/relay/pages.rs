@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 use super::{Relay, Served};
 use crate::cursor::Cursors;
 use crate::policy::Cohort;
-use crate::ports::{Position, Scan};
+use crate::ports::{Position, Scan, Shelf, Which};
 use crate::{Caller, Query, Refusal, Scope, attestation};
 
 /// A page ends early once its records take this much.
 const MAX_PAGE_BYTES: usize = 2 << 20;
 /// Bounds one read of the store.
 const MAX_SLICE_ROWS: usize = 128;
-/// Bounds the work for one page, however many records the caller may not see.
+/// These bound the work for one page, however many records the caller may not see.
 const MAX_SLICES: usize = 64;
+const MAX_READ_BYTES: usize = 8 << 20;
 
 /// A page: records in the order of admission, with cursors and an attestation.
 #[derive(Debug, Default)]
@@ -29,6 +30,8 @@ pub struct Page {
     pub resume_cursor: String,
     /// Where the page starts, if `back` was asked for and there are earlier records.
     pub start_cursor: Option<String>,
+    /// Whether its topic is for token holders alone.
+    pub protected: bool,
     pub(crate) start: Position,
     pub(crate) cursor_pruned: Option<Value>,
     attestation: String,
@@ -54,6 +57,7 @@ impl Page {
             ("resume_cursor", json!(self.resume_cursor)),
             ("start_cursor", json!(self.start_cursor)),
             ("cursor_pruned", json!(self.cursor_pruned)),
+            ("protected", json!(self.protected.then_some(true))),
             ("flags", json!(flags)),
         ] {
             if !value.is_null() {
@@ -76,13 +80,17 @@ impl Relay {
     /// One page of the records that the caller may read.
     pub async fn page(&self, query: &Query, caller: Caller) -> Result<Page, Refusal> {
         query.check()?;
+        let cursors = Cursors::new(&*self.store, &query.scope);
+        let since = query.since.as_deref().map(|since| cursors.read(since)).transpose();
+        // The head first: a topic is protected before the head passes its records.
+        let head = self.store.head();
         self.open_topics(query.scope.topics(), caller)?;
-        let (head, cursors) = (self.store.head(), Cursors::new(self.store.id(), &query.scope));
-        let since = query.since.as_deref().map(|since| cursors.read(since, head)).transpose()?;
+        let since = since?;
         let start = match (query.back, &query.scope) {
             (Some(count), Scope::Topic(topic)) => {
                 let cohort = Cohort::Topic(topic.clone(), query.filter.kind.clone());
-                self.store.look_back(&cohort, since.unwrap_or(head), count).await?
+                let shelf = Shelf::Cohort(&cohort, which(query));
+                self.store.look_back(shelf, since.unwrap_or(head), count).await?
             }
             _ => since,
         };
@@ -96,6 +104,7 @@ impl Relay {
             next_cursor: (reached < head).then(|| cursors.write(reached)),
             resume_cursor: cursors.write(reached),
             start_cursor: start.filter(|_| query.back.is_some()).map(|at| cursors.write(at)),
+            protected: query.scope.topics().iter().any(|topic| self.is_protected(topic)),
             start: after,
             cursor_pruned: since.filter(|since| *since < pruned_through).map(
                 |since| json!({ "requested-from": since + 1, "first-available": first_available }),
@@ -114,21 +123,23 @@ impl Relay {
         after: Position,
         head: Position,
     ) -> Result<Walk, Refusal> {
-        let policy = self.policy();
         let Query { scope, filter, .. } = query;
         let records = Vec::with_capacity(query.limit);
         let mut walk = Walk { records, reached: after, pruned_through: 0 };
-        let mut bytes = 0;
+        let (mut bytes, mut unread) = (0, MAX_READ_BYTES);
         let mut limit = MAX_SLICE_ROWS.min(query.limit + 1);
         for _ in 0..MAX_SLICES {
-            let scan = Scan { scope, filter, after: walk.reached, through: head, limit };
+            let (which, max_bytes) = (which(query), MAX_PAGE_BYTES.saturating_sub(bytes));
+            let scan =
+                Scan { scope, filter, which, after: walk.reached, through: head, limit, max_bytes };
             let slice = self.store.scan(scan).await?;
-            let is_last = slice.rows.len() < limit || slice.examined_through == head;
+            let read: usize = slice.rows.iter().map(|row| row.body.len()).sum();
+            let ran_out_of_work = slice.rows.len() < limit && read < max_bytes;
+            unread = unread.saturating_sub(read);
+            let is_last = ran_out_of_work || unread == 0 || slice.examined_through == head;
             walk.pruned_through = walk.pruned_through.max(slice.pruned_through);
-            for record in slice.rows.into_iter().map(|row| Served::new(row, &policy)) {
-                let shown = (query.include_flagged || record.is_shown_by_default())
-                    && (!scope.topics().is_empty()
-                        || self.lets_read(&policy, &record.topic, caller));
+            for record in slice.rows.into_iter().map(Served::from) {
+                let shown = !scope.topics().is_empty() || self.lets_read(&record.topic, caller);
                 if shown && (walk.records.len() == query.limit || bytes >= MAX_PAGE_BYTES) {
                     return Ok(walk);
                 }
@@ -146,4 +157,8 @@ impl Relay {
         }
         Ok(walk)
     }
+}
+
+fn which(query: &Query) -> Which {
+    if query.include_flagged { Which::All } else { Which::Shown }
 }

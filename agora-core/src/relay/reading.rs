@@ -4,9 +4,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Relay;
-use crate::policy::{Policy, TopicRetention};
-use crate::ports::{Found, Position, Row, TopicUse};
-use crate::{Caller, Code, RecordId, Refusal, Topic};
+use crate::plan::{Flags, Write};
+use crate::policy::{Protection, TopicRetention};
+use crate::ports::{Found, Position, Row, StoreError, TopicUse};
+use crate::{Caller, Code, RecordId, Refusal, Rights, Topic};
 
 /// Something that is known against a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,34 +37,25 @@ pub struct Served {
     pub(super) position: Position,
 }
 
-impl Served {
-    pub(super) fn new(row: Row, policy: &Policy) -> Self {
-        let Row { position, id, topic, author, delegation, marks, body } = row;
+impl From<Row> for Served {
+    fn from(Row { position, id, topic, flags, is_dangling, body }: Row) -> Self {
         let flags = [
-            marks.premature.then_some(Flag::ClockSkew),
-            policy.revoked.covers(author, delegation).then_some(Flag::Revoked),
-            marks.hidden.then_some(Flag::Hidden),
-            marks.dangling.then_some(Flag::Dangling),
+            flags.has(Flags::PREMATURE).then_some(Flag::ClockSkew),
+            flags.has(Flags::REVOKED).then_some(Flag::Revoked),
+            flags.has(Flags::HIDDEN).then_some(Flag::Hidden),
+            is_dangling.then_some(Flag::Dangling),
         ];
         Self { id, topic, body, flags: flags.into_iter().flatten().collect(), position }
-    }
-
-    pub(super) fn is_shown_by_default(&self) -> bool {
-        self.flags.iter().all(|flag| *flag == Flag::Dangling)
     }
 }
 
 impl Relay {
     /// A record, flagged or not. One that the caller may not read is unknown.
     pub async fn fetch(&self, id: RecordId, caller: Caller) -> Result<Served, Refusal> {
-        let found = self.store.find(id).await?;
-        let policy = self.policy.load();
-        match found {
-            Some(Found::Record(row)) if self.lets_read(&policy, &row.topic, caller) => {
-                Ok(Served::new(row, &policy))
-            }
-            Some(Found::Gone { topic, reason, .. }) if self.lets_read(&policy, &topic, caller) => {
-                Err(Refusal::gone(id, reason))
+        match self.store.find(id).await? {
+            Some(Found::Record(row, _)) if self.lets_read(&row.topic, caller) => Ok(row.into()),
+            Some(Found::Gone(gone)) if self.lets_read(&gone.topic, caller) => {
+                Err(Refusal::gone(id, gone.reason))
             }
             _ => Err(unknown(id)),
         }
@@ -71,36 +63,50 @@ impl Relay {
 
     /// The retention rules of a topic.
     pub fn retention(&self, topic: &Topic, caller: Caller) -> Result<TopicRetention, Refusal> {
-        let policy = self.policy.load();
-        self.check_read(&policy, topic, caller)?;
-        Ok(policy.retention.for_topic(topic))
+        self.check_read(topic, caller)?;
+        Ok(self.policy.load().retention.for_topic(topic))
     }
 
-    pub(super) fn check_read(
-        &self,
-        policy: &Policy,
-        topic: &Topic,
-        caller: Caller,
-    ) -> Result<(), Refusal> {
-        self.identity.check_locality(topic, caller.is_local)?;
-        if policy.lets_read(topic, caller.rights) {
+    /// Keeps `topic` for token holders from now on, whatever becomes of the rules.
+    pub async fn protect(&self, topic: Topic, why: Protection) -> Result<(), StoreError> {
+        if self.store.protections().of(&topic).has(why) {
             return Ok(());
         }
-        Err(Code::Unauthorized.because("reading this topic needs a token"))
+        self.store.write(Write::Protect(vec![(topic, why)]), None).await?;
+        self.hold_back_protected().await
     }
 
-    pub(super) fn lets_read(&self, policy: &Policy, topic: &Topic, caller: Caller) -> bool {
-        self.check_read(policy, topic, caller).is_ok()
+    pub(super) fn is_protected(&self, topic: &Topic) -> bool {
+        self.policy.load().protects(topic, self.store.protections().of(topic))
     }
 
-    /// Checks that the caller may read `topics`, and tells the transport of the interest in them.
+    pub(super) fn check_read(&self, topic: &Topic, caller: Caller) -> Result<(), Refusal> {
+        self.identity.check_locality(topic, caller.is_local)?;
+        if caller.rights != Rights::Anonymous
+            || !self.policy.load().needs_token(topic, self.store.protections().of(topic))
+        {
+            return Ok(());
+        }
+        Err(Code::Unauthorized.because(if topic.is_local() {
+            "reading local/ needs a token, or an ACL rule for local/* with read = \"public\""
+        } else {
+            "reading this topic needs a token"
+        }))
+    }
+
+    pub(super) fn lets_read(&self, topic: &Topic, caller: Caller) -> bool {
+        self.check_read(topic, caller).is_ok()
+    }
+
+    /// Checks that the caller may read `topics`, and tells the transports of the interest in them.
     pub(super) fn open_topics(&self, topics: &[Topic], caller: Caller) -> Result<(), Refusal> {
-        let policy = self.policy.load();
-        topics.iter().try_for_each(|topic| self.check_read(&policy, topic, caller))?;
-        if let Some(transport) = &self.transport {
-            for topic in topics.iter().filter(|topic| !topic.is_local()) {
-                transport.notice(topic, TopicUse::Read);
-            }
+        topics.iter().try_for_each(|topic| self.check_read(topic, caller))?;
+        // The name of a topic that was pulled is no news to where it came from.
+        let is_known = |topic: &&Topic| {
+            self.lets_leave(topic) || self.store.protections().of(topic).has(Protection::PULLED)
+        };
+        for transport in &self.transports {
+            topics.iter().filter(is_known).for_each(|one| transport.notice(one, TopicUse::Read));
         }
         Ok(())
     }

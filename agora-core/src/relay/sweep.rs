@@ -1,55 +1,88 @@
-//! The work that time brings: evicting records, and releasing those that have become due.
+//! Evicting records. A sweep's cost follows what has grown or aged since the last one.
 
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{Relay, Sweep};
-use crate::policy::{Bound, Retention};
-use crate::ports::{Candidate, Position, StoreError, Tally};
-use crate::time;
+use crate::plan::Write;
+use crate::policy::{Bound, Cohort, Retention, RetentionRule, Tally};
+use crate::ports::{Key, Listed, Shelf, StoreError, Which};
+use crate::{Cause, Code, Refusal, Topic, TopicPattern, time};
 
-const RELEASE_INTERVAL: Duration = Duration::from_secs(1);
 const TOPICS_AT_ONCE: usize = 500;
+/// When more topics than this have grown, all are looked at.
+const MAX_GROWN: usize = 10_000;
+/// Past this many times `max_bytes`, and this much more, what evicted records leave behind is
+/// forgotten before its time. Records and their indexes stay well below it.
+const DISK_FACTOR: u64 = 4;
+const DISK_ALLOWANCE: u64 = 256 << 20;
 
-impl Relay {
-    /// Sweeps and releases until the future is dropped.
-    pub async fn keep_up(&self) {
-        let sweeping = async {
-            loop {
-                self.sweep().await;
-                let pause = self.policy.load().retention.sweep_interval;
-                let _ = tokio::time::timeout(pause, self.policy_changed.notified()).await;
-            }
-        };
-        let releasing = async {
-            loop {
-                // The store reports its own faults, and the next turn tries again.
-                let _ = self.release_due().await;
-                tokio::time::sleep(RELEASE_INTERVAL).await;
-            }
-        };
-        tokio::join!(sweeping, releasing);
+/// What sweeps remember. None of it need survive a restart.
+#[derive(Default)]
+pub(super) struct Sweeper {
+    /// The topics that may be over a bound. `None`: any.
+    grown: Mutex<Option<HashSet<Topic>>>,
+    progress: tokio::sync::Mutex<Progress>,
+    is_overfull: AtomicBool,
+    hurried: Notify,
+}
+
+#[derive(Default)]
+struct Progress {
+    rules: Vec<RetentionRule>,
+    /// For each `max_age` of the rules, the key up to which no record is left to expire at it.
+    aged: BTreeMap<Duration, Key>,
+}
+
+impl Sweeper {
+    pub(super) fn note_growth<'a>(&self, topics: impl Iterator<Item = &'a Topic>) {
+        let mut grown = self.grown.lock();
+        grown.as_mut().map(|grown| grown.extend(topics.cloned()));
+        grown.take_if(|grown| grown.len() > MAX_GROWN);
     }
 
-    /// Shows the premature records whose time has come, at new positions.
-    pub async fn release_due(&self) -> Result<(), StoreError> {
-        let due = time::after(self.now(), self.policy.load().clock_skew);
-        while self.store.release(due).await? {}
-        Ok(())
+    pub(super) fn hurry(&self) {
+        self.hurried.notify_one();
+    }
+
+    /// Records that wait to be passed on are never evicted, so only a refusal can bound them.
+    pub(super) fn check_room(&self) -> Result<(), Refusal> {
+        if !self.is_overfull.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        Err(Code::StorageFull
+            .because("records that wait to be passed on take twice retention.max_bytes"))
+    }
+}
+
+impl Relay {
+    pub(super) async fn keep_sweeping(&self) {
+        loop {
+            self.sweep().await;
+            let pause = self.policy.load().retention.sweep_interval;
+            let _ = tokio::time::timeout(pause, self.sweeper.hurried.notified()).await;
+        }
     }
 
     /// Applies retention once, in transactions short enough for ingest to go on between them.
     pub async fn sweep(&self) -> Sweep {
+        let mut progress = self.sweeper.progress.lock().await;
         let (at, started, policy) = (self.now(), Instant::now(), self.policy());
-        let mut evicted = Tally::default();
-        let error = self.apply(&policy.retention, at, &mut evicted).await.err();
-        if let Some(error) = &error {
-            tracing::error!(%error, "a retention sweep stopped short");
-        } else if !evicted.is_empty() {
+        let mut pass =
+            Pass { relay: self, retention: &policy.retention, now: at, evicted: Tally::default() };
+        // Taken, so that the next sweep starts afresh if this one stops short.
+        let result = pass.run(std::mem::take(&mut *progress)).await.map(|made| *progress = made);
+        self.health.report(Cause::SweepFailed, "The last retention sweep", &result);
+        let Pass { evicted, .. } = pass;
+        if !evicted.is_empty() {
             tracing::info!(records = evicted.records, bytes = evicted.bytes, "evicted");
         }
-        let seconds = started.elapsed().as_secs_f64();
+        let (seconds, error) = (started.elapsed().as_secs_f64(), result.err());
         let sweep = Sweep { at, seconds, evicted, error: error.map(|error| error.to_string()) };
         let mut activity = self.activity.lock();
         activity.sweeps += 1;
@@ -57,93 +90,149 @@ impl Relay {
         activity.last_sweep = Some(sweep.clone());
         sweep
     }
+}
 
-    async fn apply(
-        &self,
-        retention: &Retention,
-        now: Timestamp,
-        evicted: &mut Tally,
-    ) -> Result<(), StoreError> {
-        let mut after = None;
-        while !retention.rules.is_empty() {
-            let mut topics = self.store.topics(after.as_ref(), TOPICS_AT_ONCE).await?;
-            for summary in &topics {
-                let held = Tally { records: summary.count, bytes: summary.bytes };
-                for bound in retention.topic_bounds(&summary.topic) {
-                    if bound.max_age.is_some() || !bound.excess(held).is_empty() {
-                        self.enforce(&bound, now, evicted).await?;
-                    }
+struct Pass<'a> {
+    relay: &'a Relay,
+    retention: &'a Retention,
+    now: Timestamp,
+    evicted: Tally,
+}
+
+impl Pass<'_> {
+    async fn run(&mut self, mut progress: Progress) -> Result<Progress, StoreError> {
+        let Relay { store, sweeper, .. } = self.relay;
+        let mut grown = sweeper.grown.lock().replace(HashSet::new());
+        if progress.rules != *self.retention.rules {
+            let rules = self.retention.rules.to_vec();
+            let aged = rules.iter().filter_map(|rule| Some((rule.max_age?, 0))).collect();
+            (progress, grown) = (Progress { rules, aged }, None);
+        }
+        for (age, through) in &mut progress.aged {
+            *through = self.expire(*age, *through).await?;
+        }
+        match grown {
+            Some(topics) => {
+                for topic in &topics {
+                    self.bound_topic(topic, None).await?;
                 }
             }
-            let Some(last) = topics.pop() else { break };
-            after = Some(last.topic);
+            None => self.bound_all_topics().await?,
         }
-        if let Some(bound) = retention.store_bound() {
-            self.enforce(&bound, now, evicted).await?;
-        }
-        while self.store.tidy(time::before(now, retention.tombstone_age)).await? {}
-        Ok(())
+
+        let max_bytes = self.retention.max_bytes.map_or(u64::MAX, |size| size.0);
+        let unsent = match self.retention.store_bound() {
+            Some(bound) => self.enforce(&bound).await?,
+            None => Tally::default(),
+        };
+        sweeper.is_overfull.store(unsent.bytes > max_bytes, Ordering::Relaxed);
+        while store.tidy(time::before(self.now, self.retention.tombstone_age)).await? {}
+        let ceiling = max_bytes.saturating_mul(DISK_FACTOR).saturating_add(DISK_ALLOWANCE);
+        while store.usage().await?.used_bytes > ceiling && store.tidy(self.now).await? {}
+        Ok(progress)
     }
 
-    async fn enforce(
-        &self,
-        bound: &Bound,
-        now: Timestamp,
-        evicted: &mut Tally,
-    ) -> Result<(), StoreError> {
-        let mut plan = Plan::new(bound, self.store.tally(&bound.cohort).await?, now);
-        let mut after = 0;
-        while !plan.is_done {
-            let candidates = self.store.oldest(&bound.cohort, after).await?;
-            let Some(last) = candidates.last() else { break };
-            after = last.position;
-            let doomed = plan.choose(&candidates);
-            if !doomed.is_empty() {
-                *evicted += self.store.evict(doomed, now).await?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Decides, from the oldest record on, which ones a bound evicts.
-struct Plan {
-    excess: Tally,
-    received_before: Option<Timestamp>,
-    now: Timestamp,
-    is_done: bool,
-}
-
-impl Plan {
-    fn new(bound: &Bound, held: Tally, now: Timestamp) -> Self {
-        let excess = bound.excess(held);
-        let received_before = bound.max_age.map(|age| time::before(now, age));
-        Self {
-            excess,
-            received_before,
-            now,
-            is_done: excess.is_empty() && received_before.is_none(),
-        }
-    }
-
-    fn choose(&mut self, candidates: &[Candidate]) -> Vec<Position> {
-        let mut doomed = Vec::new();
-        for candidate in candidates {
-            let expired = self.received_before.is_some_and(|limit| candidate.received_at < limit);
-            if !expired && self.excess.is_empty() {
+    /// Evicts what has reached `age` past the key `after`, and returns where to go on next time.
+    async fn expire(&mut self, age: Duration, mut after: Key) -> Result<Key, StoreError> {
+        let (limit, shelf) =
+            (time::before(self.now, age), Shelf::Cohort(&Cohort::Store, Which::All));
+        let mut first_spared = None;
+        loop {
+            let listed = self.relay.store.list(shelf, after).await?;
+            let (mut doomed, mut is_done) = (Vec::new(), listed.is_empty());
+            for record in &listed {
                 // A stamp from when the clock ran ahead says nothing of the records behind it.
-                if self.received_before.is_some() && candidate.received_at > self.now {
+                if (limit..=self.now).contains(&record.received_at) {
+                    is_done = true;
+                    break;
+                }
+                after = record.key;
+                if !self.retention.expires(&record.topic, &record.kind, age)
+                    || self.is_pinned(record)
+                {
                     continue;
                 }
-                self.is_done = true;
-                break;
+                if record.is_unsent || record.received_at > self.now {
+                    first_spared.get_or_insert(record.key);
+                } else {
+                    doomed.push(record);
+                }
             }
-            if !candidate.is_pinned {
-                // An unsent record stays for now, but no newer one goes in its place.
-                self.excess = self.excess.saturating_sub(Tally::of_one(candidate.size));
-                doomed.extend((!candidate.is_unsent).then_some(candidate.position));
+            self.evict(&doomed).await?;
+            if is_done {
+                return Ok(first_spared.map_or(after, |key| key - 1));
             }
         }
-        doomed
+    }
+
+    async fn bound_all_topics(&mut self) -> Result<(), StoreError> {
+        let limits = |rule: &RetentionRule| rule.max_count.is_some() || rule.max_bytes.is_some();
+        let (all, mut after) = (TopicPattern::default(), None);
+        while self.retention.rules.iter().any(limits) {
+            let found = self.relay.store.topics(&all, Which::All, after.as_ref(), TOPICS_AT_ONCE);
+            let mut found = found.await?;
+            for summary in &found {
+                let held = Tally { records: summary.count, bytes: summary.bytes };
+                self.bound_topic(&summary.topic, Some(held)).await?;
+            }
+            let Some(last) = found.pop() else { break };
+            after = Some(last.topic);
+        }
+        Ok(())
+    }
+
+    async fn bound_topic(&mut self, topic: &Topic, held: Option<Tally>) -> Result<(), StoreError> {
+        for bound in self.retention.topic_bounds(topic) {
+            let may_be_over = held.is_none_or(|held| !bound.excess(held).is_empty());
+            if may_be_over && !self.enforce(&bound).await?.is_empty() {
+                self.relay.sweeper.note_growth([topic].into_iter());
+            }
+        }
+        Ok(())
+    }
+
+    /// Evicts the excess over `bound`: flagged records first, and the oldest first among them and
+    /// among the rest. Returns what it spared for being unsent.
+    async fn enforce(&mut self, bound: &Bound) -> Result<Tally, StoreError> {
+        let store = &self.relay.store;
+        let (mut excess, mut unsent) =
+            (bound.excess(store.tally(&bound.cohort).await?), Tally::default());
+        for which in [Which::Flagged, Which::Shown] {
+            let mut after = 0;
+            while !excess.is_empty() {
+                let listed = store.list(Shelf::Cohort(&bound.cohort, which), after).await?;
+                let Some(last) = listed.last() else { break };
+                after = last.place;
+                let mut doomed = Vec::new();
+                for record in listed.iter().filter(|record| !self.is_pinned(record)) {
+                    if excess.is_empty() {
+                        break;
+                    }
+                    // An unsent record stays for now, but no newer one goes in its place.
+                    excess = excess.saturating_sub(Tally::of_one(record.size));
+                    if record.is_unsent {
+                        unsent += Tally::of_one(record.size);
+                    } else {
+                        doomed.push(record);
+                    }
+                }
+                self.evict(&doomed).await?;
+            }
+        }
+        Ok(unsent)
+    }
+
+    async fn evict(&mut self, doomed: &[&Listed]) -> Result<(), StoreError> {
+        if !doomed.is_empty() {
+            let store = &self.relay.store;
+            let ids = store.ids(&doomed.iter().map(|one| one.key).collect::<Vec<_>>()).await?;
+            store.write(Write::Evict(ids, self.now), None).await?;
+            doomed.iter().for_each(|record| self.evicted += Tally::of_one(record.size));
+        }
+        Ok(())
+    }
+
+    fn is_pinned(&self, record: &Listed) -> bool {
+        self.retention.is_pinned(&record.topic, &record.kind)
     }
 }

@@ -5,8 +5,8 @@ use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use serde::{Deserialize, Serialize};
 
 use super::Relay;
-use crate::ports::TopicSummary;
-use crate::{Caller, Code, Digest, Query, Refusal, Topic, b64, random_bytes};
+use crate::ports::{TopicSummary, Which};
+use crate::{Caller, Code, Digest, Query, Refusal, Rights, Topic, TopicPattern, b64, random_bytes};
 
 /// Bounds the work for one page, however many topics the caller may not see.
 const MAX_READS: usize = 20;
@@ -31,20 +31,23 @@ impl Relay {
         caller: Caller,
     ) -> Result<TopicList, Refusal> {
         Query::check_limit(limit)?;
-        let policy = self.policy();
+        // A stranger learns nothing of what is flagged, not even that it is there.
+        let which = if caller.rights == Rights::Anonymous { Which::Shown } else { Which::All };
         let mut after = since.map(|cursor| self.unseal(cursor)).transpose()?;
         let mut topics = Vec::new();
         let wanted = LEAST_READ.max(limit + 1);
         'reading: for _ in 0..MAX_READS {
-            let found = self.store.topics(after.as_ref(), wanted).await?;
+            let found =
+                self.store.topics(&TopicPattern::default(), which, after.as_ref(), wanted).await?;
             let is_last = found.len() < wanted;
             for summary in found {
-                let readable = self.lets_read(&policy, &summary.topic, caller);
+                let readable = self.lets_read(&summary.topic, caller);
                 if readable && topics.len() == limit {
                     break 'reading;
                 }
                 after = Some(summary.topic.clone());
-                topics.extend(readable.then_some(summary));
+                let protected = self.is_protected(&summary.topic);
+                topics.extend(readable.then_some(TopicSummary { protected, ..summary }));
             }
             if is_last {
                 return Ok(TopicList { topics, next_cursor: None });

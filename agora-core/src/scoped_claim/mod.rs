@@ -12,7 +12,8 @@ mod tests;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::policy::{ClaimNonce, ScopedClaimPolicy};
+pub(crate) use self::policy::ClaimNonce;
+pub use self::policy::ScopedClaimPolicy;
 use self::shapes::{LINKABILITY, PRESENTATION_SHAPE, REQUEST_SHAPE};
 use crate::shape::{self, Violation, ensure};
 use crate::{Digest, Fingerprint, Record, Signature, json};

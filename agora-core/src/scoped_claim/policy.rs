@@ -56,18 +56,18 @@ impl Policy {
 /// stores the record, and not if it refuses the record.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct ClaimNonce {
+pub(crate) struct ClaimNonce {
     /// Stands for the nym and the nonce.
-    pub key: Fingerprint,
+    pub(crate) key: Fingerprint,
     /// The nonce must be remembered until then at least.
-    pub expires_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
     /// The outcome unless the record is stored already. What was admitted once is not judged again.
-    pub if_new: Option<Refusal>,
+    pub(crate) if_new: Option<Refusal>,
 }
 
 impl ClaimNonce {
     /// The outcome when another record has spent the nonce.
-    pub fn replayed(&self) -> Refusal {
+    pub(crate) fn replayed() -> Refusal {
         Code::ScopedClaimReplayed.because("another record has used the scoped claim's nonce")
     }
 }
@@ -92,7 +92,7 @@ impl ScopedClaim {
             invalid("is valid for longer than this relay's scoped_claims.max_lifetime")
         } else if self.issued_at > time::after(now, policy.clock_skew) {
             invalid("has an issued/at in the future")
-        } else if policy.revoked.covers(record.author().fingerprint(), None) {
+        } else if policy.revoked.covers(record.author()) {
             invalid("is made by a nym that is revoked")
         } else if expires_at <= now && !is_import {
             let message = format!("the scoped claim or its certificate expired at {expires_at:.0}");

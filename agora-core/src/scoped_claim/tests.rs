@@ -135,12 +135,13 @@ impl Case {
         policy.nym.kinds = vec!["comment".to_owned()];
         policy.scoped_claims.enabled = true;
         policy.scoped_claims.revocations_as_of = Some(minute(-60));
-        let origin = Origin::Replica { topic: "town/square".parse().unwrap(), hops: None };
+        let origin =
+            Origin::Replica { topic: "town/square".parse().unwrap(), hops: None, via: "test" };
         let mut case = Self { record: claimed(NYM, "Hello", 999), policy, origin, minute: 1 };
         change(&mut case);
         let identity = Identity { relay_id: "r".into(), key: key(7), keeps_local_topics: false };
         let gate = Gate { identity: &identity, policy: &case.policy, now: minute(case.minute) };
-        match gate.admit(&case.record, &case.origin, None) {
+        match gate.admit(&case.record, &case.origin, Vec::new()) {
             Err(refusal) if refusal.is_deferred() => Fate::Deferred(refusal.code()),
             Err(refusal) => Fate::Refused(refusal.code()),
             Ok(admitted) => (admitted.claim.as_ref().unwrap().if_new.as_ref())
@@ -149,7 +150,10 @@ impl Case {
     }
 
     fn submit_late(&mut self, rights: Rights) {
-        self.origin = Origin::Submitted { topic: None, caller: Caller { rights, is_local: false } };
+        self.origin = Origin::Submitted {
+            topic: None,
+            caller: Caller { rights, is_local: false, address: None },
+        };
         self.minute = 60;
     }
 
@@ -191,7 +195,7 @@ fn admission_fails_closed() {
         (
             |case| {
                 let nobody = AclRule { authors: Some(Vec::new()), ..AclRule::default() };
-                case.refreshed(None).policy.acl = vec![nobody];
+                case.refreshed(None).policy.acl = vec![nobody].into();
             },
             Refused(TopicAclDenied),
         ),

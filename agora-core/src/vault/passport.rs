@@ -175,7 +175,7 @@ impl Passport {
         now: Timestamp,
     ) -> Result<(), Refusal> {
         let (rules, (operation, subject)) = (&policy.vault, access.parts());
-        let is_revoked = |who: &Author| policy.revoked.covers(who.fingerprint(), None);
+        let is_revoked = |who: &Author| policy.revoked.covers(who);
         let problem = if !rules.trusted_issuers.contains(&self.issuer) {
             format!("is issued by {}, who is not trusted here", self.issuer)
         } else if self.grant.relay_key != relay {

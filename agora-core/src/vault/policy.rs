@@ -23,14 +23,14 @@ pub struct VaultPolicy {
     /// The most entries that one subject may have.
     pub max_subject_entries: u64,
     /// How long a deleted entry stays in the file, unless its subject needs the room.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::policy::age")]
     pub keep_deleted: Duration,
     /// Whose passports count. With none, only tokens open the vault.
     pub trusted_issuers: Vec<Author>,
     /// Passports that no longer count.
     pub revoked_passports: Vec<PassportId>,
     /// A passport counts for this long after its `issued_at` at most, whatever it says.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "crate::policy::age")]
     pub max_passport_age: Duration,
 }
 

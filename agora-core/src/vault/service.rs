@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, ArtifactId, Entry, MAX_ENTRY_BYTES, Passport, VaultSubject};
 use crate::ports::{Artifact, Handle, Holdings, Put, StoreError, VaultStore};
-use crate::{Claimant, Code, KeyProof, Query, Refusal, Relay, b64, time};
+use crate::{Cause, Claimant, Code, KeyProof, Query, Refusal, Relay, Trouble, b64, time};
 
 const PURGE_INTERVAL: Duration = Duration::from_mins(1);
 
@@ -164,6 +164,11 @@ impl Vault {
         Ok(parts.concat())
     }
 
+    /// What is wrong with its store.
+    pub fn troubles(&self) -> Vec<Trouble> {
+        self.store.troubles()
+    }
+
     /// What the whole vault holds.
     pub async fn holdings(&self) -> Result<Holdings, StoreError> {
         self.store.holdings(None).await
@@ -179,9 +184,8 @@ impl Vault {
     /// Purges until the future is dropped.
     pub async fn keep_up(&self) {
         loop {
-            if let Err(error) = self.purge().await {
-                tracing::error!(%error, "deleted vault entries could not be purged");
-            }
+            let work = "Purging deleted vault entries";
+            self.relay.health().report(Cause::SweepFailed, work, &self.purge().await);
             tokio::time::sleep(PURGE_INTERVAL).await;
         }
     }

@@ -41,7 +41,10 @@ impl IntoResponse for ApiError {
         let mut response = (status_of(code), Json(&self.refusal)).into_response();
         let headers = response.headers_mut();
         match code {
-            Code::RateLimited | Code::Overloaded | Code::RevocationsStale => {
+            Code::RateLimited
+            | Code::Overloaded
+            | Code::RevocationsStale
+            | Code::ErasurePending => {
                 headers.insert(RETRY_AFTER, (self.retry_after.as_secs() + 1).into());
             }
             Code::Unauthorized => {
@@ -96,7 +99,9 @@ pub(super) fn status_of(code: Code) -> StatusCode {
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         Code::SignerFailed => StatusCode::BAD_GATEWAY,
-        Code::Overloaded | Code::RevocationsStale => StatusCode::SERVICE_UNAVAILABLE,
+        Code::Overloaded | Code::RevocationsStale | Code::ErasurePending => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
         Code::StorageFull => StatusCode::INSUFFICIENT_STORAGE,
     }
 }

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
+use agora_core::ports::Source;
 use agora_core::{Claim, Code, Refusal, Rights};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, X_CONTENT_TYPE_OPTIONS};
@@ -41,8 +42,9 @@ pub(super) async fn gate(
             api.reach.cors.layer(routes).oneshot(request).await.into_response()
         }
     };
-    if submits && let Some(refusal) = response.extensions().get() {
-        note_unadmitted(&api, visitor, refusal);
+    // Those that admission refuses are noted there, and carry no such extension.
+    if submits && let Some(refusal) = response.extensions().get::<Refusal>() {
+        api.relay.note_rejection(refusal, Source::Client(visitor.caller.address), None, None);
     }
     api.meters.count_response(response.status());
     let headers = response.headers_mut();
@@ -65,12 +67,6 @@ async fn route(api: &Api, visitor: Visitor, mut request: Request, next: Next) ->
     let is_read = request.method().is_safe();
     let response = next.run(request).await;
     downloads::book(&api.throttle.memory, visitor.claimant(), is_read, response).await
-}
-
-/// Every request to submit records that is refused before admission passes here, and no other.
-fn note_unadmitted(api: &Api, visitor: Visitor, refusal: &Refusal) {
-    let (relay_id, client) = (api.relay.id(), visitor.address);
-    tracing::debug!(relay_id, %client, %refusal, "a submission was refused before admission");
 }
 
 fn keep_out_of_caches(headers: &mut HeaderMap) {

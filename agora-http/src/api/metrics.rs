@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use agora_core::Cause;
 use agora_core::ports::Gauge;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -10,7 +11,7 @@ use axum::response::IntoResponse;
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::{self, ConstGauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use utoipa_axum::routes;
@@ -55,6 +56,11 @@ async fn metrics(State(api): Shared) -> Answer {
     let snapshot = Snapshot::take(&api).await?;
     let mut registry = Registry::with_prefix("agora");
     register_counters(&mut registry, &api.meters, &snapshot);
+    let degraded = Family::<[(&str, String); 1], gauge::Gauge>::default();
+    for cause in snapshot.causes() {
+        degraded.get_or_create(&[("cause", cause.to_string())]).set(1);
+    }
+    registry.register("degraded", "1 for each cause that keeps the status from ok", degraded);
     for Gauge { name, help, value } in gauges(&api, snapshot) {
         registry.register(name, help, ConstGauge::new(value));
     }
@@ -86,13 +92,17 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
 
 #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every value as a double")]
 fn gauges(api: &Api, snapshot: Snapshot) -> Vec<Gauge> {
-    let attention = snapshot.attention().len() as u64;
-    let Snapshot { usage, vault, backlog, activity, transport, store_fault, .. } = snapshot;
+    let is_failing = !snapshot.causes().is_disjoint(&[Cause::DiskFull, Cause::StoreFailing].into());
+    let Snapshot { usage, vault, backlog, activity, transport, troubles } = snapshot;
     let waited = backlog.oldest_pending_at.map(|since| api.relay.now().duration_since(since));
     let counts = [
-        ("attention", "Things that need the operator; the status names them", attention),
+        (
+            "attention",
+            "Things that need the operator; the status names them",
+            troubles.len() as u64,
+        ),
         ("uptime_seconds", "Time since the start", api.started.elapsed().as_secs()),
-        ("store_failing", "1 while writes fail, as on a full disk", store_fault.is_some().into()),
+        ("store_failing", "1 while writes fail, as on a full disk", is_failing.into()),
         ("store_records", "Records held", usage.held.records),
         ("store_record_bytes", "The size of their canonical forms", usage.held.bytes),
         ("store_disk_bytes", "The size of the database and its log", usage.disk_bytes),

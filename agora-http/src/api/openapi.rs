@@ -75,6 +75,13 @@ pub(super) struct IdParam {
     id: String,
 }
 
+#[derive(serde::Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TopicParam {
+    /// The topic key.
+    pub(super) topic: String,
+}
+
 #[derive(ToSchema)]
 struct RefusalBody {
     /// A stable code.
@@ -122,6 +129,8 @@ pub(super) struct PageBody {
     /// There if retention removed records after `since`.
     #[schema(value_type = Option<Object>)]
     cursor_pruned: Option<Value>,
+    /// True if the topic is read only with a token.
+    protected: Option<bool>,
     /// The flags of flagged records, by id.
     flags: BTreeMap<String, Vec<String>>,
     /// The relay's signed statement of the query and of the ids returned.

@@ -1,10 +1,13 @@
 //! How the relay is doing.
 
+use std::collections::BTreeSet;
+
 use agora_core::policy::{Policy, Readers};
 use agora_core::ports::{Backlog, Holdings, StoreError, TransportReport, Usage};
-use agora_core::{Activity, Rights};
+use agora_core::{Activity, Cause, Rights, Trouble};
 use axum::extract::State;
 use axum::{Extension, Json};
+use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa_axum::routes;
@@ -24,49 +27,35 @@ pub(super) struct Snapshot {
     pub(super) backlog: Backlog,
     pub(super) activity: Activity,
     pub(super) transport: Option<TransportReport>,
-    pub(super) store_fault: Option<String>,
-    pub(super) claims_wait: bool,
+    /// What needs the operator.
+    pub(super) troubles: Vec<Trouble>,
 }
 
 impl Snapshot {
-    pub(super) async fn take(api: &Api) -> Result<Self, StoreError> {
-        let store = api.relay.store();
+    pub(super) async fn take(Api { relay, vault, .. }: &Api) -> Result<Self, StoreError> {
+        let backlog = relay.store().backlog().await?;
+        let mut reports = join_all(relay.transports().iter().map(|one| one.report())).await;
+        let mut troubles = [relay.troubles(&backlog), vault.troubles()].concat();
+        reports.iter_mut().for_each(|report| troubles.append(&mut report.troubles));
         Ok(Self {
-            usage: store.usage().await?,
-            vault: api.vault.holdings().await?,
-            backlog: store.backlog().await?,
-            activity: api.relay.activity(),
-            transport: match api.relay.transport() {
-                Some(transport) => Some(transport.report().await),
-                None => None,
-            },
-            store_fault: store.fault(),
-            claims_wait: api.relay.policy().defers_claims(api.relay.now()),
+            usage: relay.store().usage().await?,
+            vault: vault.holdings().await?,
+            backlog,
+            activity: relay.activity(),
+            transport: reports.into_iter().next(),
+            troubles,
         })
     }
 
-    /// What needs the operator, a sentence each.
-    pub(super) fn attention(&self) -> Vec<String> {
-        let sweep_error = self.activity.last_sweep.as_ref().and_then(|sweep| sweep.error.as_ref());
-        let blocked = self.backlog.blocked;
-        let own = [
-            self.store_fault.as_ref().map(|fault| format!("Writes are failing: {fault}.")),
-            sweep_error.map(|error| format!("The last retention sweep stopped short: {error}.")),
-            (blocked > 0).then(|| format!("Blocked publications wait for a retry: {blocked}.")),
-            self.claims_wait.then(|| {
-                "Scoped claims wait: update revoked, then scoped_claims.revocations_as_of."
-                    .to_owned()
-            }),
-        ];
-        let transport = self.transport.iter().flat_map(|report| report.attention.clone());
-        own.into_iter().flatten().chain(transport).collect()
+    pub(super) fn causes(&self) -> BTreeSet<Cause> {
+        self.troubles.iter().map(|trouble| trouble.cause).collect()
     }
 }
 
 /// Read the relay's status
 ///
-/// Without a token, lists are replaced by `{"count":…,"redacted":true}`. `storage`, `vault`,
-/// `activity` and `outbox` are for token holders and direct loopback clients.
+/// Without a token, lists are replaced by `{"count":…,"redacted":true}`. `causes`, `storage`,
+/// `vault`, `activity` and `outbox` are for token holders and direct loopback clients.
 #[utoipa::path(
     get, path = "/v1/agora/status", tag = "status",
     responses((status = 200, description = "The status", body = Object))
@@ -74,7 +63,8 @@ impl Snapshot {
 async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> Answer<Json<Value>> {
     let view = View { trusted: visitor.caller.rights != Rights::Anonymous };
     let mut snapshot = Snapshot::take(&api).await?;
-    let attention = snapshot.attention();
+    let causes = snapshot.causes();
+    let attention: Vec<_> = snapshot.troubles.iter().map(|trouble| &trouble.message).collect();
     if let Some(sweep) = snapshot.activity.last_sweep.as_mut().filter(|_| !view.trusted) {
         sweep.error = sweep.error.take().map(|_| "redacted".to_owned());
     }
@@ -99,6 +89,7 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "passport": passport,
     });
     if visitor.sees_totals() {
+        status["causes"] = json!(causes);
         status["storage"] = json!(snapshot.usage);
         status["vault"] = json!(snapshot.vault);
         status["activity"] = json!(snapshot.activity);
@@ -140,7 +131,8 @@ impl View {
             },
             "topic_acl": {
                 "rules": self.list(acl),
-                "rules_needing_a_token": acl.iter().filter(|rule| rule.read == Readers::Token).count(),
+                "rules_needing_a_token": acl.iter().filter(|rule| rule.read == Some(Readers::Token)).count(),
+                "blocked_authors": { "count": policy.blocked_authors.len() },
             },
             "authority_roots": {
                 "trusted_councils": self.list(&nym.trusted_councils),
@@ -157,6 +149,7 @@ impl View {
             },
             "replication": {
                 "backend": api.backend,
+                "share_protected_topics": self.list(&policy.share_protected_topics),
                 "transport": transport.map(|report| &report["name"]),
                 "connected": transport.map(|report| &report["connected"]),
             },

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use super::error::Answer;
 use super::extract::{self, Params, TopicInPath};
-use super::openapi::KeyParam;
+use super::openapi::{KeyParam, TopicParam};
 use super::visitor::Visitor;
 use super::{Routes, Shared};
 
@@ -36,7 +36,7 @@ struct ListParams {
 /// List topics
 #[utoipa::path(
     get, path = "/v1/agora/topics", tag = "topics", params(ListParams),
-    responses((status = 200, description = "`topics`, each with `topic/key`, `count` and `bytes`, and `next_cursor`", body = Object))
+    responses((status = 200, description = "`topics`, each with `topic/key`, `count`, `bytes` and perhaps `protected`, and `next_cursor`", body = Object))
 )]
 async fn list_topics(
     State(api): Shared,
@@ -57,13 +57,6 @@ async fn retention(
     TopicInPath(topic): TopicInPath,
 ) -> Answer<Json<TopicRetention>> {
     Ok(Json(api.relay.retention(&topic, visitor.caller)?))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct TopicParam {
-    /// The topic key.
-    topic: String,
 }
 
 /// Read a topic's retention rules, with the topic in the query string

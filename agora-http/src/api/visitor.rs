@@ -15,8 +15,6 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Visitor {
     pub(super) caller: Caller,
-    /// Its own, or the one that trusted proxies give for it.
-    pub(super) address: IpAddr,
     /// Whether it comes through a trusted proxy.
     pub(super) is_proxied: bool,
     /// What its limits are counted under. `None` if it is exempt.
@@ -39,8 +37,7 @@ impl Visitor {
         let exempt = is_local || rights == Rights::Operator;
         let address = client_address(peer, headers, proxies);
         Self {
-            caller: Caller { rights, is_local },
-            address,
+            caller: Caller { rights, is_local, address: Some(address) },
             is_proxied: proxies.iter().any(|proxy| proxy.contains(peer)),
             client: (!exempt).then(|| client_at(address)),
         }

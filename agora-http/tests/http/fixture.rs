@@ -132,13 +132,15 @@ impl TestRelay {
         let data_dir = DataDir::lock(folder.path()).unwrap();
         let store = Arc::new(SqliteStore::open(&data_dir).await.unwrap());
         let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
+        std::fs::write(folder.path().join(DataDir::KEY), key(0).to_pem()).unwrap();
+        data_dir.complete().unwrap();
         let (clock, mirror) = (Arc::new(ManualClock::new(start_time())), mirror.map(Arc::new));
         let parts = RelayParts {
             identity: Identity { relay_id: "test".into(), key: key(0), keeps_local_topics: true },
             policy,
             store: store.clone(),
             clock: clock.clone(),
-            transport: mirror.clone().map(|mirror| mirror as Arc<dyn Transport>),
+            transports: mirror.iter().map(|mirror| mirror.clone() as Arc<dyn Transport>).collect(),
         };
         let relay = Relay::start(parts).await.unwrap();
         let listener = Listener::bind(address, limits.for_listener()).unwrap();

@@ -56,7 +56,7 @@ async fn a_premature_record_takes_a_new_position_when_it_is_due() {
         |text, time| comment("t", text).with("authored/at", time).with("record/about", about("x"));
     let early = relay.publish(dated("early", "2026-01-01T00:11:00Z")).await;
     let ordinary = relay.publish(dated("near", "2026-01-01T00:10:00Z")).await;
-    relay.relay.release_due().await.unwrap();
+    relay.relay.review().await;
     assert_eq!(
         (relay.ids(PAGE).await, flags(&relay, early).await),
         (vec![ordinary], json!(["clock_skew"]))
@@ -64,7 +64,7 @@ async fn a_premature_record_takes_a_new_position_when_it_is_due() {
     let (passed, subject) = (relay.cursor(PAGE).await, relay.cursor("about/thing/x/records").await);
 
     relay.clock.step(SignedDuration::from_mins(1));
-    relay.relay.release_due().await.unwrap();
+    relay.relay.review().await;
     let relay = relay.restart().await;
     assert_eq!(relay.ids(&format!("{PAGE}?since={passed}")).await, [early]);
     assert_eq!(relay.ids(&format!("about/thing/x/records?since={subject}")).await, [early]);

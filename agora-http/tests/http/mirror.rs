@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use agora_core::policy::Policy;
 use agora_core::{Author, RecordId};
 use agora_peer::Mirror;
-use agora_store::DataDir;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -29,7 +28,8 @@ async fn status(relay: &TestRelay) -> Value {
 }
 
 async fn state(relay: &TestRelay, id: RecordId) -> Value {
-    relay.read(&format!("records/{id}/publication")).await["state"].take()
+    answer(relay.get(&format!("records/{id}/publication")).bearer_auth(OPERATOR)).await.1["state"]
+        .take()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -57,7 +57,8 @@ async fn it_follows_a_bounded_number_of_topics_on_first_read() {
     let id = upstream.publish(comment("asked", "hello")).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
     for key in ["local/x", "asked", "one-too-many"] {
-        mirror.read(&format!("topics/{key}/records")).await;
+        let read = mirror.get(&format!("topics/{key}/records")).bearer_auth(OPERATOR);
+        assert_eq!(answer(read).await.0, 200);
     }
     arrival(&mirror, id).await;
     let followed = status(&mirror).await["transport"]["details"]["topics"].take();
@@ -83,7 +84,7 @@ async fn it_starts_over_when_the_upstream_was_restored() {
     let upstream = TestRelay::start().await;
     let kept = upstream.publish(comment("t", "in the backup")).await;
     let folder = TempDir::new().unwrap();
-    agora_store::back_up(upstream.folder(), &DataDir::lock(folder.path()).unwrap()).await.unwrap();
+    agora_store::back_up(upstream.folder(), folder.path()).await.unwrap();
     let lost = upstream.publish(comment("t", "after the backup")).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
     arrival(&mirror, lost).await;

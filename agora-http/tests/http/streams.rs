@@ -13,17 +13,21 @@ use crate::fixture::{TestRelay, comment, eventually, refusal, settings};
 struct Events {
     response: Response,
     unread: String,
+    /// The id of the last event that had nothing else.
+    resume_point: String,
 }
 
 impl Events {
     async fn open(request: RequestBuilder) -> Self {
-        let response = request.send().await.unwrap();
+        let mut response = request.send().await.unwrap();
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         assert_eq!(response.headers()["x-accel-buffering"], "no");
-        Self { response, unread: String::new() }
+        let unread = String::from_utf8(response.chunk().await.unwrap().unwrap().into()).unwrap();
+        let resume_point = unread.lines().next().unwrap().strip_prefix("id: ").unwrap().to_owned();
+        Self { response, unread, resume_point }
     }
 
-    /// The next event that is no comment, or `None` at the end of the stream.
+    /// The next event that has data, or `None` at the end of the stream.
     async fn next(&mut self) -> Option<String> {
         loop {
             let Some(end) = self.unread.find("\n\n") else {
@@ -31,7 +35,9 @@ impl Events {
                 continue;
             };
             let event: String = self.unread.drain(..end + 2).collect();
-            if !event.starts_with(':') {
+            if let Some(id) = event.strip_prefix("id: ") {
+                id.trim().clone_into(&mut self.resume_point);
+            } else if !event.starts_with(':') {
                 return Some(event);
             }
         }
@@ -62,7 +68,7 @@ async fn only_what_is_new_and_shown_is_sent_whatever_the_clock_does() {
     let live = relay.publish(comment("t", "live")).await;
     assert_eq!(events.ids(1).await, [live]);
     relay.clock.step(SignedDuration::from_hours(48));
-    relay.relay.release_due().await.unwrap();
+    relay.relay.review().await;
     assert_eq!(events.ids(1).await, [early]);
     relay.stop().await;
     assert_eq!(events.next().await, None);

@@ -109,11 +109,17 @@ impl Failure {
 
     /// The delay after it and `earlier` others: ours, or the homeserver's if that is credible.
     pub(crate) fn pause(&self, backoff: Backoff, earlier: u32) -> Duration {
-        let demanded = match self {
-            Self::Throttled(retry_after) | Self::Refused { retry_after, .. } => *retry_after,
+        backoff.delay_or(self.demand(), earlier)
+    }
+
+    /// The delay that the homeserver asks for, if that is credible.
+    pub(crate) fn demand(&self) -> Option<Duration> {
+        match self {
+            Self::Throttled(retry_after) | Self::Refused { retry_after, .. } => {
+                credible((*retry_after)?)
+            }
             _ => None,
-        };
-        backoff.delay_or(demanded.and_then(credible), earlier)
+        }
     }
 
     /// Whether every other request would now fail in the same way.

@@ -6,7 +6,7 @@ mod status;
 
 use std::sync::Arc;
 
-use agora_core::ports::{Found, StoreError, TransportControl};
+use agora_core::ports::{Found, StoreError, TransportControl, UPSTREAM};
 use agora_core::{Code, Record, RecordId, Refusal, Relay, VerifiedRecord};
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -43,7 +43,7 @@ impl Operator {
     async fn report(&self, room: Room) -> Result<RoomReport, StoreError> {
         let Context { config, outbox, .. } = &*self.context;
         let written_to = room.domain == config.domain.as_str();
-        let unsent = if written_to { outbox.unsent(&room.topic).await? } else { (0, 0) };
+        let unsent = if written_to { outbox.unsent(UPSTREAM, &room.topic).await? } else { (0, 0) };
         Ok(report::room(config, room, unsent))
     }
 
@@ -63,7 +63,7 @@ impl Operator {
                 }
                 if !filter.troubled
                     || matches!(room.state(), Blocked | Held | Recovering | Stalled)
-                    || (any_blocked && outbox.unsent(&room.topic).await?.1 > 0)
+                    || (any_blocked && outbox.unsent(UPSTREAM, &room.topic).await?.1 > 0)
                 {
                     reports.push(self.report(room).await?);
                 }
@@ -96,7 +96,9 @@ impl Operator {
         for mut kept in batch {
             if let (Some(id), None) = (kept.record, &kept.envelope) {
                 // The record may have gone a moment ago, and this source with it.
-                let Some(Found::Record(row)) = self.relay.store().find(id).await? else { continue };
+                let Some(Found::Record(row, _)) = self.relay.store().find(id).await? else {
+                    continue;
+                };
                 let record = Record::parse(&row.body).ok();
                 kept.envelope = record.map(|record| record.canonical().to_owned().into());
             }
@@ -111,7 +113,7 @@ impl Operator {
         order: &RoomOrder,
         target: RoomTarget,
     ) -> Result<Result<Option<Replayed>, Objection>, Refusal> {
-        let Context { rooms, outbox, clock, wake, .. } = &*self.context;
+        let Context { rooms, clock, wake, .. } = &*self.context;
         let filter = RoomFilter { room: Some(target.room), ..RoomFilter::default() };
         let Some(room) = rooms.rooms(&filter).pop() else {
             return Ok(Err(rules::objection("room-unknown", "no followed room has this number")));
@@ -132,9 +134,9 @@ impl Operator {
             tracing::info!(%action, topic = %room.topic, "the operator acted on a room");
         }
         if action == RoomAction::Retry && publishes {
-            outbox.requeue_topic(&room.topic).await?;
+            self.relay.retry_topic(&room.topic).await?;
         }
-        for task in [&wake.publisher, &wake.seeker, &wake.history] {
+        for task in [&wake.seeker, &wake.history] {
             task.notify_one();
         }
         match action {
@@ -185,7 +187,7 @@ fn read<T: DeserializeOwned>(value: Value) -> Result<T, Refusal> {
 impl TransportControl for Operator {
     async fn view(&self, name: &str, mut parameters: Value) -> Result<Value, Refusal> {
         Ok(match name {
-            "status" => json!(status::status(&self.context).await?),
+            "status" => json!(status::status(&self.context).await?.0),
             "rooms" => json!({ "rooms": self.rooms(read(parameters)?).await? }),
             "carriers" => json!({ "carriers": self.carriers(read(parameters)?).await? }),
             "audit" => {

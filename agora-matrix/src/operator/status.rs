@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agora_core::ports::{Backlog, Gauge, StoreError, TransportReport};
+use agora_core::Cause::{
+    ReplicationIncomplete, StoreFailing, TransportAtLimit, TransportUnreachable,
+};
+use agora_core::Trouble;
+use agora_core::ports::{Gauge, StoreError, TransportReport};
 use jiff::Timestamp;
 
 use super::report::shown_state;
@@ -26,19 +30,8 @@ const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
     (RoomState::Blocked, "matrix_rooms_blocked", "Rooms that cannot be used"),
 ];
 
-pub(super) async fn status(context: &Context) -> Result<MatrixStatus, StoreError> {
-    transport_status(context).await.map(noting_blocked)
-}
-
-fn noting_blocked(mut status: MatrixStatus) -> MatrixStatus {
-    if let count @ 1.. = status.outbox.blocked {
-        status.attention.push(format!("{count} publication(s) are blocked until retried"));
-    }
-    status
-}
-
-/// Silent on blocked publications, which the relay reports itself, whatever the transport.
-async fn transport_status(context: &Context) -> Result<MatrixStatus, StoreError> {
+/// The status, and those of its troubles that the relay does not report by itself.
+pub(super) async fn status(context: &Context) -> Result<(MatrixStatus, Vec<Trouble>), StoreError> {
     let mut counts = context.rooms.counts();
     let mut shown = BTreeMap::new();
     for (state, count) in counts.rooms {
@@ -49,32 +42,31 @@ async fn transport_status(context: &Context) -> Result<MatrixStatus, StoreError>
     let contact = context.contact.state();
     let connected = contact.user_id.is_some() && contact.trouble.is_none();
     let blind = "the homeserver omits prev_events, so gaps cannot be detected";
-    let mut attention = Vec::from_iter(contact.trouble);
-    attention.extend(contact.blind.then(|| blind.to_owned()));
-    attention.extend(worrying_counts(context, &counts, &outbox));
+    let mut troubles = Vec::from_iter(contact.trouble.map(|why| TransportUnreachable.because(why)));
+    troubles.extend(contact.blind.then(|| ReplicationIncomplete.because(blind)));
+    troubles.extend(worrying_counts(context, &counts));
+    let all = troubles.iter().cloned().chain(outbox.troubles(context.clock.now()));
+    let attention = all.map(|trouble| trouble.message).collect();
     let (user_id, synced_at) = (contact.user_id, contact.synced_at);
-    Ok(MatrixStatus { user_id, connected, synced_at, counts, outbox, attention })
+    Ok((MatrixStatus { user_id, connected, synced_at, counts, outbox, attention }, troubles))
 }
 
-fn worrying_counts(context: &Context, counts: &RoomCounts, outbox: &Backlog) -> Vec<String> {
+fn worrying_counts(context: &Context, counts: &RoomCounts) -> impl Iterator<Item = Trouble> {
     let Context { config, clock, .. } = context;
-    let overdue = |since: Option<Timestamp>| since.is_some_and(|t| until(clock.now(), t) > OVERDUE);
+    let is_overdue = counts.oldest_gap_since.is_some_and(|at| until(clock.now(), at) > OVERDUE);
     let only_if = |condition: bool, count: u64| if condition { count } else { 0 };
     let cache_is_full =
         config.role == Role::Cache && counts.read_topics >= config.max_read_topics.into();
-    [
+    let gaps = [
         (rooms(counts, RoomState::Blocked), "room(s) cannot be used"),
         (rooms(counts, RoomState::Held), "room(s) hold up recovery with a long Retry-After"),
         (rooms(counts, RoomState::Stalled), "room(s) have a gap that could not be filled"),
         (
-            only_if(overdue(counts.oldest_gap_since), rooms(counts, RoomState::Recovering)),
+            only_if(is_overdue, rooms(counts, RoomState::Recovering)),
             "room(s) are recovering, and a gap has been open for over 10 minutes",
         ),
-        (outbox.rejected_permanent, "publication(s) were refused for good"),
-        (
-            only_if(overdue(outbox.oldest_pending_at), outbox.pending),
-            "publication(s) are pending, the oldest for over 10 minutes",
-        ),
+    ];
+    let limits = [
         (
             only_if(counts.deferred_carriers >= MAX_DEFERRED, counts.deferred_carriers),
             "events are deferred, which is the limit; rescan the incomplete rooms afterwards",
@@ -83,11 +75,11 @@ fn worrying_counts(context: &Context, counts: &RoomCounts, outbox: &Backlog) -> 
             only_if(cache_is_full, counts.read_topics),
             "topic(s) are followed on demand, which is matrix_cache_max_topics",
         ),
-    ]
-    .into_iter()
-    .filter(|(count, _)| *count > 0)
-    .map(|(count, what)| format!("{count} {what}"))
-    .collect()
+    ];
+    (gaps.map(|gap| (ReplicationIncomplete, gap)).into_iter())
+        .chain(limits.map(|limit| (TransportAtLimit, limit)))
+        .filter(|(_, (count, _))| *count > 0)
+        .map(|(cause, (count, what))| cause.because(format!("{count} {what}")))
 }
 
 fn rooms(counts: &RoomCounts, state: RoomState) -> u64 {
@@ -96,15 +88,15 @@ fn rooms(counts: &RoomCounts, state: RoomState) -> u64 {
 
 pub(crate) async fn transport_report(context: &Context) -> TransportReport {
     let report = TransportReport { name: "matrix", ..TransportReport::default() };
-    match transport_status(context).await {
-        Ok(status) => TransportReport {
+    match status(context).await {
+        Ok((status, troubles)) => TransportReport {
             connected: status.connected,
             gauges: gauges(&status, context.clock.now()),
-            attention: status.attention.clone(),
-            details: serde_json::json!(noting_blocked(status)),
+            troubles,
+            details: serde_json::json!(status),
             ..report
         },
-        Err(error) => TransportReport { attention: vec![error.to_string()], ..report },
+        Err(error) => TransportReport { troubles: vec![StoreFailing.because(error)], ..report },
     }
 }
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 use agora_core::Backoff;
 use http::StatusCode;
 
-use crate::backoff::PATIENT;
 use crate::client::Failure;
 use crate::rooms::Reason;
 
@@ -36,8 +35,8 @@ pub(super) enum Stage {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
-    /// Try again after `delay`, with this count. The room's later records wait.
-    Wait { refusals: u32, delay: Duration, cause: String },
+    /// Try again with this count, after `rest` or the back-off. The room's later records wait.
+    Wait { refusals: u32, rest: Option<Duration>, cause: String },
     /// Leave it to the operator. The room's later records go ahead.
     Block(Reason),
     /// No retry can succeed. The room's later records go ahead.
@@ -54,8 +53,7 @@ impl Attempt {
         self.refusals + 1 == LIMIT
     }
 
-    /// The verdict on a `failure` that followed `earlier` others in the same room.
-    pub(super) fn judge(self, stage: Stage, failure: &Failure, earlier: u32) -> Verdict {
+    pub(super) fn judge(self, stage: Stage, failure: &Failure) -> Verdict {
         let reason = |code: &str| Reason::new(code, failure);
         if stage == Stage::Send {
             if failure.is("M_TOO_LARGE") || failure.has_status(StatusCode::PAYLOAD_TOO_LARGE) {
@@ -74,14 +72,13 @@ impl Attempt {
         } else if failure.has_status(StatusCode::BAD_REQUEST) {
             "matrix-refused"
         } else {
-            let delay = failure.pause(PATIENT, earlier);
-            return Verdict::Wait { refusals: self.refusals, delay, cause };
+            return Verdict::Wait { refusals: self.refusals, rest: failure.demand(), cause };
         };
         if self.is_last() {
             return Verdict::Block(reason(code));
         }
-        let delay = failure.pause(AFTER_REFUSAL, self.refusals);
-        Verdict::Wait { refusals: self.refusals + 1, delay, cause }
+        let rest = Some(failure.pause(AFTER_REFUSAL, self.refusals));
+        Verdict::Wait { refusals: self.refusals + 1, rest, cause }
     }
 }
 
@@ -95,13 +92,13 @@ mod tests {
     use super::*;
 
     fn judge(count: u32, failure: &Failure) -> Verdict {
-        Attempt::next(count).unwrap().judge(Stage::Send, failure, 0)
+        Attempt::next(count).unwrap().judge(Stage::Send, failure)
     }
 
     /// The count and the milliseconds of a verdict to wait.
-    fn wait(verdict: Verdict) -> (u32, u128) {
+    fn wait(verdict: Verdict) -> (u32, Option<u128>) {
         match verdict {
-            Verdict::Wait { refusals, delay, .. } => (refusals, delay.as_millis()),
+            Verdict::Wait { refusals, rest, .. } => (refusals, rest.map(|rest| rest.as_millis())),
             other => panic!("{other:?}"),
         }
     }
@@ -109,8 +106,8 @@ mod tests {
     #[test]
     fn forbidden_gets_three_attempts() {
         let forbidden = Failure::refused(403, "M_FORBIDDEN");
-        assert_eq!(wait(judge(0, &forbidden)), (1, 2000));
-        assert_eq!(wait(judge(1, &forbidden)), (2, 4000));
+        assert_eq!(wait(judge(0, &forbidden)), (1, Some(2000)));
+        assert_eq!(wait(judge(1, &forbidden)), (2, Some(4000)));
         assert!(matches!(judge(2, &forbidden), Verdict::Block(r) if r.code == "matrix-forbidden"));
     }
 
@@ -127,18 +124,18 @@ mod tests {
             Failure::refused(403, "M_RESOURCE_LIMIT_EXCEEDED"),
         ] {
             for count in 0..LIMIT {
-                assert_eq!(wait(judge(count, &failure)), (count, 500), "{failure}");
+                assert_eq!(wait(judge(count, &failure)), (count, None), "{failure}");
             }
         }
-        assert_eq!(wait(judge(0, &Failure::Throttled(Some(4086)))), (0, 4086));
+        assert_eq!(wait(judge(0, &Failure::Throttled(Some(4086)))), (0, Some(4086)));
     }
 
     #[test]
     fn only_the_last_attempt_is_blocked_by_a_lost_answer() {
         let lost = Failure::Lost(String::new());
-        assert_eq!(wait(judge(1, &lost)), (1, 500));
+        assert_eq!(wait(judge(1, &lost)), (1, None));
         assert_eq!(judge(2, &lost), Verdict::Block(outcome_unknown()));
-        assert_eq!(wait(Attempt::next(2).unwrap().judge(Stage::Join, &lost, 0)), (2, 500));
+        assert_eq!(wait(Attempt::next(2).unwrap().judge(Stage::Join, &lost)), (2, None));
         assert_eq!(Attempt::next(LIMIT).unwrap_err(), outcome_unknown());
     }
 

@@ -90,7 +90,8 @@ impl Intake {
         envelope: &[u8],
         hops: u32,
     ) -> Result<(RecordId, u64), Refused> {
-        let origin = Origin::Replica { topic: topic.clone(), hops: Some(hops.max(1)) };
+        let (topic, hops) = (topic.clone(), Some(hops.max(1)));
+        let origin = Origin::Replica { topic, hops, via: "matrix" };
         let record = self.relay.admit(envelope, &origin).map_err(|why| Refused::from(&why))?;
         let entry = &self.records.push_mut(record).entry;
         Ok((entry.id, entry.size))

@@ -23,7 +23,7 @@ async fn setting_the_clock_back_neither_lengthens_nor_ends_a_wait() {
     bench.server.inject(Call::Send, [Fault::throttle(240_000)]);
     bench.server.inject(Call::History, [Fault::throttle(240_000)]);
     let sent = bench.submit("a").await;
-    eventually(async || bench.lane_failures().await == 1).await;
+    eventually(async || bench.is_held_up(&sent).await).await;
     let missed = bench.published_elsewhere("a", 70);
     eventually(async || bench.room("a").await.hold.is_some()).await;
 
@@ -44,7 +44,7 @@ async fn a_wait_from_a_clock_that_was_corrected_during_a_stop_is_over() {
     let bench = running_fast().await;
     bench.server.inject(Call::Send, [Fault::throttle(240_000)]);
     let sent = bench.submit("a").await;
-    eventually(async || bench.lane_failures().await == 1).await;
+    eventually(async || bench.is_held_up(&sent).await).await;
     let bench = bench.stopped().await;
     bench.clock.correct();
     let bench = bench.restart(|_| ()).await;

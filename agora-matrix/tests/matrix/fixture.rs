@@ -14,7 +14,7 @@ use agora_matrix::{
     CarrierVersion, Config, Homeserver, Matrix, MatrixStatus, Parts, Replayed, Role, RoomAction,
     RoomFilter, RoomOrder, RoomReport, RoomState, RoomTarget,
 };
-use agora_store::{DataDir, SqliteStore};
+use agora_store::{DataDir, SqliteStore, SqliteVault};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -114,6 +114,7 @@ impl Bench {
         directory: (DataDir, TempDir),
     ) -> Self {
         let store = Arc::new(SqliteStore::open(&directory.0).await.unwrap());
+        SqliteVault::open(&directory.0).await.unwrap().close().await;
         #[expect(deprecated, reason = "the stand-in speaks plain HTTP")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = rustls::ClientConfig::builder_with_provider(provider)
@@ -137,7 +138,7 @@ impl Bench {
             policy: Policy::default(),
             store: store.clone(),
             clock: clock.clone(),
-            transport: Some(matrix.clone()),
+            transports: vec![matrix.clone()],
         };
         let relay = Relay::start(parts).await.unwrap();
         let control = Control(matrix.control(Arc::clone(&relay)));
@@ -172,7 +173,6 @@ impl Bench {
             if !done {
                 self.clock.advance(Duration::from_mins(2));
                 self.server.append(&topic("unfollowed"), json!({"type": "noise", "content": {}}));
-                self.relay.transport().unwrap().wake(&[]);
             }
             done
         })
@@ -190,7 +190,7 @@ impl Bench {
     }
 
     pub(crate) async fn offer(&self, record: &VerifiedRecord) -> Outcome {
-        let caller = Caller { rights: Rights::Anonymous, is_local: true };
+        let caller = Caller { rights: Rights::Anonymous, is_local: true, address: None };
         let origin = Origin::Submitted { topic: None, caller };
         self.relay.ingest(record.canonical().as_bytes(), &origin).await
     }
@@ -208,7 +208,7 @@ impl Bench {
     }
 
     pub(crate) async fn has(&self, record: &VerifiedRecord) -> bool {
-        matches!(self.store.find(record.id()).await.unwrap(), Some(Found::Record(_)))
+        matches!(self.store.find(record.id()).await.unwrap(), Some(Found::Record(..)))
     }
 
     pub(crate) async fn receives(&self, records: &[VerifiedRecord]) {
@@ -226,8 +226,8 @@ impl Bench {
         (publication.state, publication.reason.unwrap_or_default())
     }
 
-    pub(crate) async fn lane_failures(&self) -> u32 {
-        self.store.lanes(10).await.unwrap().iter().map(|lane| lane.failures).sum()
+    pub(crate) async fn is_held_up(&self, record: &VerifiedRecord) -> bool {
+        self.outcome(record).await.1 == "matrix-waiting"
     }
 
     pub(crate) async fn status(&self) -> MatrixStatus {

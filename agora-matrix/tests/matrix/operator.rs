@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use agora_core::plan::Action;
 use agora_core::policy::{AclRule, NymPolicy, Policy, ScopedClaimPolicy};
 use agora_core::ports::{Clock, Edit, Note, Transport, TransportState};
 use agora_core::{Code, Draft, NymCertificate, SecretKey, VerifiedRecord};
@@ -15,7 +16,7 @@ fn target(room: &RoomReport) -> RoomTarget {
 
 async fn refuse_everything(bench: &Bench) {
     let rule: AclRule = serde_json::from_value(json!({"topic": "*", "kinds": ["other"]})).unwrap();
-    bench.relay.set_policy(Policy { acl: vec![rule], ..Policy::default() }).await.unwrap();
+    bench.relay.set_policy(Policy { acl: vec![rule].into(), ..Policy::default() }).await.unwrap();
 }
 
 #[tokio::test]
@@ -85,7 +86,7 @@ async fn sources_are_bounded_and_go_with_their_record_for_good() {
     let kept = async || bench.control.carriers(json!({"room": room})).await.len();
     assert_eq!(kept().await, 16 + 1);
 
-    bench.relay.erase(record.id()).await.unwrap();
+    bench.relay.moderate(record.id(), Action::Erase).await.unwrap();
     bench.act(RoomAction::Rescan, "a").await.unwrap();
     bench.await_room("a", RoomState::Complete).await;
     assert_eq!(kept().await, 1);
@@ -101,6 +102,7 @@ async fn only_the_newest_refusals_are_kept() {
         bench.server.append(&topic("a"), json!({"type": V2, "content": {}}));
     }
     bench.receives(&bench.published_elsewhere("a", 1)).await;
+    eventually(async || bench.status().await.counts.rejected_carriers > 0).await;
     bench.await_room("a", RoomState::Complete).await;
     assert_eq!(bench.status().await.counts.rejected_carriers, 1024);
     let first = bench.act(RoomAction::Replay, "a").await.unwrap().unwrap();
@@ -167,5 +169,5 @@ async fn a_deferred_record_too_many_leaves_its_room_incomplete() {
     let report = bench.matrix.report().await;
     let gauge = |name| report.gauges.iter().find(|g| g.name == name).unwrap().value.to_string();
     assert_eq!([gauge("matrix_deferred_events"), gauge("matrix_rooms_incomplete")], ["10000", "1"]);
-    assert!(report.attention[0].contains("rescan"));
+    assert!(report.troubles[0].message.contains("rescan"));
 }

@@ -55,8 +55,8 @@ async fn a_room_sends_one_event_at_a_time_and_holds_up_no_other() {
 async fn a_rate_limit_pauses_every_room_for_as_long_as_demanded() {
     let bench = Bench::start(|_| ()).await;
     bench.server.inject(Call::Send, [Fault::throttle(600_000)]);
-    bench.submit("a").await;
-    eventually(async || bench.lane_failures().await == 1).await;
+    let first = bench.submit("a").await;
+    eventually(async || bench.is_held_up(&first).await).await;
     let other = bench.submit("b").await;
     bench.hurry_until(async || bench.state(&other).await == State::Forwarded).await;
     let sends = bench.server.requests(Call::Send);
@@ -70,7 +70,7 @@ async fn forbidden_blocks_after_three_attempts_until_retried() {
     let (refused, next) = (bench.submit("a").await, bench.submit("a").await);
     bench.hurry_until(async || bench.state(&next).await == State::Forwarded).await;
     assert_eq!(bench.outcome(&refused).await, (State::Blocked, "matrix-forbidden".to_owned()));
-    assert_eq!(bench.status().await.attention, ["1 publication(s) are blocked until retried"]);
+    assert_eq!(bench.status().await.attention, ["Blocked publications wait for a retry: 1."]);
 
     bench.await_room("a", RoomState::Complete).await;
     let troubled = RoomFilter { troubled: true, ..RoomFilter::default() };

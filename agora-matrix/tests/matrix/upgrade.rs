@@ -1,5 +1,6 @@
 //! What the first release stored of rooms opens whole.
 
+use agora_core::plan::Action;
 use agora_core::ports::{IndexEntry, TransportState};
 use agora_core::{Clock, Draft, SecretKey, SystemClock, VerifiedRecord, b64};
 use agora_matrix::RoomState::{Blocked, Complete, Held, Incomplete, Recovering, Seeking, Stalled};
@@ -108,7 +109,7 @@ async fn carriers_and_the_audit_trail_are_kept_and_go_on() {
     let actors: Vec<_> = bench.control.audit_trail().await.into_iter().map(|e| e.actor).collect();
     assert_eq!(actors, ["operator", "actor 256", "actor 255"]);
 
-    bench.relay.erase(record.id()).await.unwrap();
+    bench.relay.moderate(record.id(), Action::Erase).await.unwrap();
     let replayed = Replayed { refused: 1, pruned: 7, ..Replayed::default() };
     assert_eq!(bench.act(RoomAction::Replay, "complete").await, Ok(Some(replayed)));
     bench.restart(|_| ()).await;

@@ -1,6 +1,7 @@
 //! `agora admin`: what an operator does to a running relay.
 
 use agora_core::RecordId;
+use agora_core::plan::Action;
 use anyhow::ensure;
 use indicatif::{HumanBytes, HumanDuration};
 use reqwest::Method;
@@ -8,6 +9,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::display::{Format, plain};
+use super::moderation::{ModerationCommand, Records};
 use crate::matrix::MatrixAdmin;
 use crate::output;
 
@@ -21,29 +23,38 @@ pub(crate) enum AdminCommand {
         #[command(flatten)]
         connection: Connection,
     },
-    /// Keep a record out of default pages and streams
-    Hide(OneRecord),
-    /// Show a record, whatever moderators say
-    Unhide(OneRecord),
-    /// Remove a record's bytes from this relay for good
+    /// Keep records out of default pages and streams
+    Hide(Records),
+    /// Show records, whatever moderators say
+    Unhide(Records),
+    /// Remove records' bytes from this relay for good
     Erase {
         /// Confirm that this cannot be undone
-        #[arg(long, required = true)]
+        #[arg(long, required_unless_present = "dry_run")]
         yes: bool,
         #[command(flatten)]
-        record: OneRecord,
+        records: Records,
+    },
+    #[command(subcommand)]
+    Moderation(ModerationCommand),
+    /// Print the latest refusals of records, newest first
+    Rejections {
+        /// The most to print. The relay keeps 1,000, until it stops
+        #[arg(long, default_value_t = 100)]
+        limit: usize,
+        #[command(flatten)]
+        format: Format,
+        #[command(flatten)]
+        connection: Connection,
     },
     /// Send a blocked record again
-    Retry(OneRecord),
+    Retry {
+        /// The record id
+        id: RecordId,
+        #[command(flatten)]
+        connection: Connection,
+    },
     Matrix(MatrixAdmin),
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct OneRecord {
-    /// The record id
-    id: RecordId,
-    #[command(flatten)]
-    connection: Connection,
 }
 
 impl AdminCommand {
@@ -64,10 +75,19 @@ impl AdminCommand {
                 Ok(())
             }
             Self::Matrix(command) => command.run().await,
-            Self::Hide(record) => record.change("hide", "hidden").await,
-            Self::Unhide(record) => record.change("unhide", "shown").await,
-            Self::Erase { record, .. } => record.change("erase", "erased").await,
-            Self::Retry(OneRecord { id, connection }) => {
+            Self::Hide(records) => records.apply(Action::Hide).await,
+            Self::Unhide(records) => records.apply(Action::Unhide).await,
+            Self::Erase { records, .. } => records.apply(Action::Erase).await,
+            Self::Moderation(command) => command.run().await,
+            Self::Rejections { limit, format, connection } => {
+                let client = connection.operator_client()?;
+                let route = ["operator", "rejections"];
+                let list = || client.request(Method::GET, &route).query(&[("limit", limit)]);
+                let list: Value = client.call_json(list).await?;
+                let mut rejections = list["rejections"].as_array().into_iter().flatten();
+                Ok(rejections.try_for_each(|rejection| print_rejection(rejection, format))?)
+            }
+            Self::Retry { id, connection } => {
                 let (client, id) = (connection.operator_client()?, id.to_string());
                 let retry =
                     || client.request(Method::POST, &["records", &id, "publication", "retry"]);
@@ -78,12 +98,14 @@ impl AdminCommand {
     }
 }
 
-impl OneRecord {
-    async fn change(self, action: &str, result: &str) -> anyhow::Result<()> {
-        let (client, id) = (self.connection.operator_client()?, self.id.to_string());
-        client.call(|| client.request(Method::POST, &["operator", "records", &id, action])).await?;
-        Ok(output::line(format_args!("{id} is {result}"))?)
+fn print_rejection(rejection: &Value, format: Format) -> std::io::Result<()> {
+    if format.json {
+        return output::json_line(&rejection.to_string());
     }
+    let columns = ["at", "reason", "source", "address", "topic/key", "author"];
+    let column =
+        |name| if rejection[name].is_null() { "-".to_owned() } else { plain(&rejection[name]) };
+    output::line(columns.map(column).join("  "))
 }
 
 fn print_status(status: &Value) -> anyhow::Result<()> {

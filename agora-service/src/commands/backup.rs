@@ -1,16 +1,17 @@
-//! `agora backup` and `agora check`, which work on a data directory while its relay runs.
+//! `agora backup`, `agora restore` and `agora check`, which work on a data directory.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use agora_store::DataDir;
+use agora_core::{Clock, SystemClock};
+use agora_store::{Audit, DataDir};
 use anyhow::{Context, ensure};
 
 use super::display::Format;
 use crate::config::DEFAULT_DATA_DIR;
 use crate::{files, output, secrets};
 
-/// Make a consistent copy of a relay's data directory, which `agora serve --data-dir` opens
+/// Make a consistent copy of a relay's data directory, also while the relay runs
 #[derive(Debug, clap::Args)]
 pub(crate) struct Backup {
     /// The relay's data directory
@@ -24,26 +25,78 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let out = std::path::absolute(&self.out)?;
-        let is_free = !out.exists() || fs::read_dir(&out).is_ok_and(|mut all| all.next().is_none());
-        ensure!(is_free, "{} is not an empty directory; give a new one as --out", out.display());
-        // The copy gets its name only once it is whole, so that half a backup is never restored.
-        let parent = out.parent().context("--out has no parent directory")?;
-        let staging = fs::create_dir_all(parent)
-            .and_then(|()| tempfile::Builder::new().prefix(".agora-backup-").tempdir_in(parent))
-            .with_context(|| format!("cannot write in {}", parent.display()))?;
-        let copy = DataDir::lock(&staging.path().join("copy"))?;
-        agora_store::back_up(&self.data_dir, &copy).await?;
-        for name in [secrets::RELAY_KEY, secrets::OPERATOR_TOKEN] {
-            files::write_secret(
-                &copy.path().join(name),
-                files::read_text(&self.data_dir.join(name))?,
-            )?;
+        if out.exists() {
+            let is_empty = fs::read_dir(&out).is_ok_and(|mut all| all.all(is_lost_and_found));
+            ensure!(
+                is_empty,
+                "{} is not an empty directory; give a new one as --out",
+                out.display()
+            );
+            // It may be a link or a mounted volume, which cannot be renamed over.
+            agora_store::back_up(&self.data_dir, &out).await?;
+        } else {
+            // The copy gets its name only once it is whole.
+            let parent = out.parent().context("--out has no parent directory")?;
+            let staging = fs::create_dir_all(parent)
+                .and_then(|()| tempfile::Builder::new().prefix(".agora-backup-").tempdir_in(parent))
+                .with_context(|| format!("cannot write in {}", parent.display()))?;
+            let copy = staging.path().join("copy");
+            agora_store::back_up(&self.data_dir, &copy).await?;
+            fs::rename(copy, &out)
+                .and_then(|()| File::open(parent)?.sync_all())
+                .with_context(|| format!("cannot write {}", out.display()))?;
         }
-        fs::rename(copy.path(), &out)
-            .and_then(|()| File::open(parent)?.sync_all())
-            .with_context(|| format!("cannot write {}", out.display()))?;
         Ok(output::line(format_args!("backed up to {}", out.display()))?)
     }
+}
+
+/// A fresh volume has this in it.
+fn is_lost_and_found(entry: std::io::Result<fs::DirEntry>) -> bool {
+    entry.is_ok_and(|entry| entry.file_name() == "lost+found")
+}
+
+/// Put a backup in a stopped relay's data directory. What was hidden, erased or deleted there stays so
+#[derive(Debug, clap::Args)]
+pub(crate) struct Restore {
+    /// What `agora backup` made
+    backup: PathBuf,
+    /// The relay's data directory
+    #[arg(long, env = "AGORA_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Bring back what was hidden, erased or deleted since the backup
+    #[arg(long)]
+    forget_decisions: bool,
+}
+
+impl Restore {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let Self { backup, data_dir, forget_decisions } = self;
+        let unfit = || format!("{} fails `agora check`, so nothing is restored", backup.display());
+        let problem = audit(&backup).await.with_context(unfit)?.problems.into_iter().next();
+        problem.map_or(Ok(()), |problem| Err(anyhow::Error::msg(problem))).with_context(unfit)?;
+        ensure!(
+            fs::canonicalize(&data_dir).ok() != Some(fs::canonicalize(&backup)?),
+            "the backup and --data-dir are the same directory"
+        );
+        let directory = DataDir::lock(&data_dir)?;
+        let restored =
+            agora_store::restore(&backup, &directory, forget_decisions, SystemClock.now());
+        if let Some(replaced) = restored.await? {
+            output::line(format_args!("the replaced files are in {}", replaced.display()))?;
+        }
+        Ok(output::line(format_args!("restored {} to {}", backup.display(), data_dir.display()))?)
+    }
+}
+
+/// The databases, and the secrets that a start reads too.
+async fn audit(data_dir: &Path) -> anyhow::Result<Audit> {
+    let mut audit = agora_store::audit(data_dir).await?;
+    let token = Some(data_dir.join(DataDir::TOKEN)).filter(|path| path.exists());
+    let token = token.and_then(|path| files::read_token(&path).err());
+    for error in secrets::read_relay_key(data_dir).err().into_iter().chain(token) {
+        audit.report(format!("{error:#}"));
+    }
+    Ok(audit)
 }
 
 /// Verify every record, index and vault entry in a data directory, changing nothing
@@ -58,7 +111,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let audit = agora_store::audit(&self.data_dir).await?;
+        let audit = audit(&self.data_dir).await?;
         if self.format.json {
             output::json(&audit)?;
         } else {
@@ -71,7 +124,10 @@ impl Check {
                 audit.records, audit.vault_entries, audit.problem_count
             ))?;
         }
-        ensure!(audit.problem_count == 0, "the store is damaged; restore a backup");
+        ensure!(
+            audit.problem_count == 0,
+            "the store is damaged; put a backup in its place with `agora restore`"
+        );
         Ok(())
     }
 }

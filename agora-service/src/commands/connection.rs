@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use agora_core::PublicKey;
 use agora_http::client::Client;
 use agora_http::tls;
+use agora_store::DataDir;
 use anyhow::Context;
 use url::Url;
 
 use super::key::public_key;
 use crate::config::DEFAULT_DATA_DIR;
-use crate::{files, output, secrets};
+use crate::{files, output};
 
 const DEFAULT_RELAY: &str = "http://127.0.0.1:47991/";
 
@@ -71,7 +72,7 @@ impl Connection {
     /// For the default relay, the token may come from the default data directory. It is never
     /// sent anywhere else unasked.
     pub(crate) fn operator_client(&self) -> anyhow::Result<Client> {
-        let beside = Path::new(DEFAULT_DATA_DIR).join(secrets::OPERATOR_TOKEN);
+        let beside = Path::new(DEFAULT_DATA_DIR).join(DataDir::TOKEN);
         let beside =
             Some(&*beside).filter(|path| self.relay.as_str() == DEFAULT_RELAY && path.exists());
         let token_file = self.token_file.as_deref().or(beside);

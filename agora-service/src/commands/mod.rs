@@ -9,6 +9,7 @@ pub(crate) mod export;
 pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod lists;
+mod moderation;
 mod nym;
 pub(crate) mod publish;
 pub(crate) mod read;

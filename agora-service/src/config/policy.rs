@@ -14,6 +14,7 @@ impl Settings {
     /// The keys that [`Settings::policy`] reads.
     pub(crate) const POLICY_KEYS: &[&str] = &[
         "acl",
+        "blocked_authors",
         "clock_skew",
         "enforce_namespaces",
         "nym",
@@ -21,6 +22,7 @@ impl Settings {
         "revoked",
         "schemas_dir",
         "scoped_claims",
+        "share_protected_topics",
         "strict_parent_refs",
         "trusted_moderators",
         "vault",
@@ -39,6 +41,8 @@ impl Settings {
             trusted_moderators: self.trusted_moderators.clone(),
             nym: self.nym.clone(),
             acl: self.acl.clone(),
+            share_protected_topics: self.share_protected_topics.clone(),
+            blocked_authors: self.blocked_authors.iter().cloned().collect(),
             retention: self.retention.clone(),
             vault: self.vault.clone(),
             scoped_claims: self.scoped_claims.clone(),

@@ -4,9 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use agora_core::policy::{AclRule, NymPolicy, Policy, Retention, RevokedId, ScopedClaimPolicy};
+use agora_core::policy::{
+    AclRule, NymPolicy, Policy, Retention, RevokedId, Rules, ScopedClaimPolicy,
+};
 use agora_core::vault::VaultPolicy;
-use agora_core::{Author, Topic};
+use agora_core::{Author, Topic, TopicPattern};
 use agora_http::{Limits, Network};
 use agora_matrix::{CarrierVersion, OwnedServerName};
 use anyhow::ensure;
@@ -50,11 +52,15 @@ pub(crate) struct Settings {
     pub(crate) strict_parent_refs: bool,
     pub(crate) enforce_namespaces: bool,
     pub(crate) revoked: Vec<RevokedId>,
+    pub(crate) blocked_authors: Vec<Author>,
     pub(crate) trusted_moderators: Vec<Author>,
+    pub(crate) share_protected_topics: Rules<TopicPattern>,
+    /// No topic is indexed for search yet, so only an empty list is taken.
+    search_topics: Vec<TopicPattern>,
     pub(crate) schemas_dir: Option<PathBuf>,
     pub(crate) nym: NymPolicy,
     pub(crate) retention: Retention,
-    pub(crate) acl: Vec<AclRule>,
+    pub(crate) acl: Rules<AclRule>,
     pub(crate) scoped_claims: ScopedClaimPolicy,
     pub(crate) vault: VaultPolicy,
     pub(crate) limits: Limits,
@@ -127,6 +133,9 @@ impl Default for Settings {
             strict_parent_refs: policy.strict_parent_refs,
             enforce_namespaces: policy.enforce_namespaces,
             revoked: Vec::new(),
+            blocked_authors: Vec::new(),
+            share_protected_topics: policy.share_protected_topics,
+            search_topics: Vec::new(),
             trusted_moderators: policy.trusted_moderators,
             schemas_dir: None,
             nym: policy.nym,
@@ -180,8 +189,10 @@ impl Settings {
                 humantime::format_duration(span)
             );
         }
-        self.retention.rules.iter().enumerate().try_for_each(|(index, rule)| {
-            rule.check().map_err(|problem| anyhow::anyhow!("retention.rules[{index}]: {problem}"))
-        })
+        ensure!(
+            self.search_topics.is_empty(),
+            "search_topics: this version has no search; give []"
+        );
+        self.acl.check().and_then(|()| self.retention.check()).map_err(anyhow::Error::msg)
     }
 }

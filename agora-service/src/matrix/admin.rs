@@ -176,6 +176,7 @@ impl Session {
         loop {
             let page: Vec<RoomReport> = self.list("rooms", "rooms", &filter).await?;
             let Some(last) = page.last() else { return Ok(rooms) };
+            ensure!(last.room > filter.after, "the relay's pages do not move on");
             filter.after = last.room;
             rooms.extend(page);
         }

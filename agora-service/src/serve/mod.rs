@@ -65,18 +65,19 @@ impl Serve {
         if let Some(certificate) = certificate.clone() {
             listener = listener.with_tls(certificate);
         }
-        let store = Arc::new(SqliteStore::open(&data_dir).await?);
         let identity = identity(&settings, &data_dir)?;
+        let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
+        let store = Arc::new(SqliteStore::open(&data_dir).await?);
+        data_dir.complete()?;
         let replication = replication.open(&identity.relay_id, &store).await?;
         let relay = Relay::start(RelayParts {
             identity,
             policy,
             store: store.clone(),
             clock: Arc::new(SystemClock),
-            transport: replication.transport(),
+            transports: replication.transports(),
         })
         .await?;
-        let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
         let vault = Arc::new(Vault::new(relay.clone(), vault_store.clone()));
         let tokens = TokenFiles::open(named_tokens, data_dir.path())?;
         let daemon = host.daemon.clone();
@@ -98,9 +99,12 @@ impl Serve {
         };
 
         let mut background = JoinSet::new();
-        replication.start(&relay, &mut background);
+        background.spawn(replication.run(relay.clone()));
         if let Some(daemon) = daemon {
-            background.spawn(async move { daemon.keep_up(&SystemClock).await });
+            let (relay, work) = (relay.clone(), "The task that renews the passport");
+            background.spawn(async move {
+                match relay.health().supervise(work, || daemon.keep_up(&SystemClock)).await {}
+            });
         }
         tracing::info!(
             url = %format_args!("{scheme}://{}", listener.local_addr()?),
@@ -154,7 +158,7 @@ fn exposure(settings: &Settings) -> Exposure {
 }
 
 fn identity(settings: &Settings, data_dir: &DataDir) -> anyhow::Result<Identity> {
-    let key = secrets::relay_key(data_dir.path())?;
+    let key = secrets::relay_key(data_dir)?;
     let from_key = || format!("agora-{}", &key.public().to_string()[40..]);
     Ok(Identity {
         relay_id: settings.relay_id.clone().unwrap_or_else(from_key),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agora_core::Relay;
+use agora_core::{Cause, Relay};
 use agora_http::tls::ServerCertificate;
 use serde_json::Value;
 use tokio::signal::unix::Signal;
@@ -28,14 +28,14 @@ impl Reloader {
     pub(super) async fn run(mut self, relay: Arc<Relay>) {
         while self.hangup.recv().await.is_some() {
             // First and apart: a mistake in the settings must not keep a leaked token alive.
-            if let Err(error) = block_in_place(|| self.tokens.read_again()) {
-                tracing::error!(cause = format!("{error:#}"), "an old token stays in force");
-            }
-            match self.reload(&relay).await {
-                Ok(()) => tracing::info!("the settings were reloaded"),
-                Err(error) => {
-                    tracing::error!(cause = format!("{error:#}"), "the old settings stay in force");
-                }
+            let tokens = block_in_place(|| self.tokens.read_again());
+            let work = "An old token stays in force, since reading the token files";
+            relay.health().report(Cause::ReloadFailed, work, &tokens);
+            let settings = self.reload(&relay).await;
+            let work = "The old settings stay in force, since reloading them";
+            relay.health().report(Cause::ReloadFailed, work, &settings);
+            if settings.is_ok() {
+                tracing::info!("the settings were reloaded");
             }
         }
     }

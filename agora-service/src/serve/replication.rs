@@ -10,7 +10,6 @@ use agora_matrix::Matrix;
 use agora_peer::Mirror;
 use agora_store::SqliteStore;
 use anyhow::Context;
-use tokio::task::JoinSet;
 
 use crate::config::{Backend, Settings};
 use crate::files;
@@ -57,11 +56,11 @@ impl Replication {
 }
 
 impl Replication<Arc<Matrix>> {
-    pub(super) fn transport(&self) -> Option<Arc<dyn Transport>> {
+    pub(super) fn transports(&self) -> Vec<Arc<dyn Transport>> {
         match self {
-            Self::None => None,
-            Self::Mirror(mirror) => Some(mirror.clone()),
-            Self::Matrix(matrix) => Some(matrix.clone()),
+            Self::None => Vec::new(),
+            Self::Mirror(mirror) => vec![mirror.clone()],
+            Self::Matrix(matrix) => vec![matrix.clone()],
         }
     }
 
@@ -70,12 +69,14 @@ impl Replication<Arc<Matrix>> {
     }
 
     /// Its tasks commit their own progress, so they can be aborted at any point.
-    pub(super) fn start(self, relay: &Arc<Relay>, background: &mut JoinSet<()>) {
-        let relay = relay.clone();
-        match self {
-            Self::None => return,
-            Self::Mirror(mirror) => background.spawn(mirror.run(relay)),
-            Self::Matrix(matrix) => background.spawn(async { match matrix.run(relay).await {} }),
+    pub(super) async fn run(self, relay: Arc<Relay>) {
+        let replicate = || async {
+            match &self {
+                Self::None => std::future::pending().await,
+                Self::Mirror(mirror) => mirror.clone().run(relay.clone()).await,
+                Self::Matrix(matrix) => matrix.clone().run(relay.clone()).await,
+            }
         };
+        relay.health().supervise("The task that replicates", replicate).await;
     }
 }

@@ -73,7 +73,7 @@ fn a_backup_restores_records_and_identity_but_not_cursors() {
     let key = desk.succeed(status)["relay_key"].clone();
     desk.text("backup --out backups/first");
     desk.fail("backup --out backups/first", "not an empty directory");
-    desk.fail("backup --data-dir typo --out backups/second", "is that a relay's data directory");
+    desk.fail("backup --data-dir typo --out backups/second", "typo/agora.sqlite is missing");
     assert_eq!(fs::read_dir(desk.path("backups")).unwrap().count(), 1);
     relay.stop();
 

@@ -18,14 +18,14 @@ fn sighup_replaces_each_token_whatever_else_is_wrong() {
     desk.write("client", "new\r\n");
     desk.write("agora.toml", "mistyped = 1");
     relay.signal(Signal::HUP);
-    relay.stderr.wait_for("the old settings stay");
+    relay.stderr.wait_for("The old settings stay");
     desk.fail("schemas --token-file old", "token");
     desk.text("schemas --token-file new");
 
     desk.write("client", "");
     desk.write("agora-data/operator.token", "chief");
     relay.signal(Signal::HUP);
-    relay.stderr.wait_for("an old token stays");
+    relay.stderr.wait_for("An old token stays");
     desk.text("schemas --token-file chief");
     desk.text("schemas --token-file new");
 }

@@ -1,18 +1,17 @@
-//! Re-verifying the vault: its pages, every entry, and the counts that quotas rest on.
-
-use std::path::Path;
+//! Re-verifying the vault: every entry, and the counts that quotas rest on.
 
 use agora_core::ports::Handle;
 use agora_core::vault::Entry;
-use sqlx::{Connection, FromRow, SqliteConnection};
+use sqlx::{FromRow, SqliteConnection};
 
-use super::FORMAT;
 use super::read::EntryRow;
-use crate::audit::{check_pages, check_rules};
-use crate::error::failure;
-use crate::{Audit, OpenError};
+use crate::findings::Audit;
 
-const RULES: [(&str, &str); 3] = [
+const RULES: [(&str, &str); 4] = [
+    (
+        "a deleted vault entry is not remembered as such",
+        "SELECT count(*) FROM entries WHERE deleted_at IS NOT NULL AND handle NOT IN deletions",
+    ),
     (
         "the vault has a body without an entry",
         "SELECT count(*) FROM bodies WHERE handle NOT IN (SELECT handle FROM entries)",
@@ -31,22 +30,10 @@ const RULES: [(&str, &str); 3] = [
     ),
 ];
 
-/// Adds what is found in the vault of `directory`, if it has one, to `audit`.
-pub(crate) async fn check(directory: &Path, audit: &mut Audit) -> Result<(), OpenError> {
-    let mut connection = match FORMAT.inspect(directory).await {
-        Err(OpenError::Missing(_)) => return Ok(()),
-        other => other?,
-    };
-    let check = async {
-        check_pages(&mut connection, audit).await?;
-        check_entries(&mut connection, audit).await?;
-        check_rules(&mut connection, &RULES, audit).await?;
-        connection.close().await
-    };
-    if let Err(error) = check.await {
-        audit.report(format!("the check of the vault could not finish: {}", failure(error)));
-    }
-    Ok(())
+/// Adds what is found in a vault of today's format to `audit`.
+pub(crate) async fn check(db: &mut SqliteConnection, audit: &mut Audit) -> sqlx::Result<()> {
+    check_entries(db, audit).await?;
+    audit.check_rules(db, &RULES).await
 }
 
 #[derive(FromRow)]

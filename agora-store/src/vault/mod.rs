@@ -6,29 +6,28 @@ mod write;
 
 use agora_core::ports::{Artifact, Handle, Holdings, Namesakes, Put, StoreError, VaultStore};
 use agora_core::vault::{ArtifactId, Entry, VaultSubject};
+use agora_core::{Cause, Trouble};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use crate::database::{Database, Format, log_path};
+use crate::data_dir::DataDir;
+use crate::database::{Database, VAULT};
+use crate::error::OpenError;
 use crate::readers::Readers;
 use crate::writer::Writer;
-use crate::{DataDir, OpenError, removal};
-
-pub(crate) static FORMAT: Format =
-    Format { file_name: "agora-vault.v1.sqlite", migrator: sqlx::migrate!("../migrations/vault") };
 
 /// A relay's vault, in `agora-vault.v1.sqlite`.
 pub struct SqliteVault {
     readers: Readers,
-    writer: Writer,
+    writer: Writer<()>,
 }
 
 impl SqliteVault {
     /// Opens or creates the database. Keep `directory` locked until after [`SqliteVault::close`].
     pub async fn open(directory: &DataDir) -> Result<Self, OpenError> {
-        let Database { path, writer, reading } = FORMAT.open(directory.path()).await?;
-        let writer = Writer::start(writer, log_path(&path), 0);
-        Ok(Self { readers: Readers::beside(&writer, reading), writer })
+        let Database { path, writer, reading, .. } = VAULT.open(directory).await?;
+        let writer = Writer::start(writer, &path, directory.reserve.clone(), ());
+        Ok(Self { readers: Readers::new(writer.condition.clone(), reading), writer })
     }
 
     /// Finishes the writes that are waiting, and closes the files.
@@ -40,6 +39,10 @@ impl SqliteVault {
 
 #[async_trait]
 impl VaultStore for SqliteVault {
+    fn troubles(&self) -> Vec<Trouble> {
+        self.writer.trouble(Cause::VaultFailing).into_iter().collect()
+    }
+
     async fn put(
         &self,
         subject: &VaultSubject,
@@ -49,10 +52,11 @@ impl VaultStore for SqliteVault {
     ) -> Result<Put, StoreError> {
         let subject = subject.clone();
         self.writer
-            .transact(move |session| {
-                Box::pin(async move {
-                    write::put(&mut session.connection, &subject, &entry, quota, now).await
-                })
+            .run(async move |session| {
+                session.check_room()?;
+                session
+                    .transact(async |db| write::put(db, &subject, &entry, quota, now).await)
+                    .await
             })
             .await
     }
@@ -82,10 +86,8 @@ impl VaultStore for SqliteVault {
     ) -> Result<bool, StoreError> {
         let (subject, artifact) = (subject.clone(), artifact.clone());
         self.writer
-            .transact(move |session| {
-                Box::pin(async move {
-                    write::delete(&mut session.connection, &subject, &artifact, now).await
-                })
+            .run(async move |session| {
+                session.insist(async |db| write::delete(db, &subject, &artifact, now).await).await
             })
             .await
     }
@@ -105,9 +107,11 @@ impl VaultStore for SqliteVault {
     }
 
     async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError> {
-        let purged = self
-            .writer
-            .transact(move |session| Box::pin(write::purge(&mut session.connection, deleted_by)));
-        Ok(purged.await? || removal::shrink(&self.writer).await?)
+        self.writer
+            .run(async move |session| {
+                let purged = session.insist(async |db| write::purge(db, deleted_by).await).await?;
+                Ok(purged || session.shrink().await?)
+            })
+            .await
     }
 }

@@ -111,8 +111,10 @@ pub(super) async fn delete(
     now: Timestamp,
 ) -> sqlx::Result<bool> {
     let marked = sqlx::query(
-        "UPDATE entries SET deleted_at = ?
-         WHERE subject = ? AND artifact = ? AND deleted_at IS NULL",
+        "INSERT INTO deletions
+         SELECT handle FROM entries WHERE subject = $2 AND artifact = $3 AND deleted_at IS NULL;
+         UPDATE entries SET deleted_at = $1
+         WHERE subject = $2 AND artifact = $3 AND deleted_at IS NULL",
     )
     .bind(now.as_millisecond())
     .bind(subject.as_str())

@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
+use agora_core::plan::Action;
 use agora_core::policy::Policy;
 use agora_core::ports::{Clock, ManualClock};
 use agora_core::{
     Caller, Code, Council, Digest, Draft, Identity, NymCertificate, Origin, Relay, RelayParts,
     Rights, SecretKey, VerifiedRecord, json,
 };
-use agora_store::{DataDir, SqliteStore, audit};
+use agora_store::{SqliteStore, audit};
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
-use crate::opening::tamper;
+use crate::opening::{open, tamper};
 
 const CLIENT: Origin = Origin::Submitted {
     topic: None,
-    caller: Caller { rights: Rights::Anonymous, is_local: false },
+    caller: Caller { rights: Rights::Anonymous, is_local: false, address: None },
 };
 
 fn hour(hours: i64) -> Timestamp {
@@ -60,7 +61,7 @@ struct Fixture {
 
 impl Fixture {
     async fn open(folder: TempDir) -> Self {
-        let store = SqliteStore::open(&DataDir::lock(folder.path()).unwrap()).await.unwrap();
+        let store = open(folder.path()).await.unwrap();
         let (store, clock) = (Arc::new(store), Arc::new(ManualClock::new(hour(0))));
         let key = SecretKey::generate();
         let parts = RelayParts {
@@ -68,7 +69,7 @@ impl Fixture {
             policy: Self::policy(Some(clock.now())),
             store: store.clone(),
             clock: clock.clone(),
-            transport: None,
+            transports: Vec::new(),
         };
         Self { relay: Relay::start(parts).await.unwrap(), store, clock, folder }
     }
@@ -126,7 +127,8 @@ async fn a_record_that_is_refused_spends_no_nonce() {
 async fn a_deferred_record_gets_in_once_the_revocations_are_fresh() {
     let fixture = Fixture::open(TempDir::new().unwrap()).await;
     let record = claimed(comment("patient"));
-    let replica = Origin::Replica { topic: "town/square".parse().unwrap(), hops: None };
+    let replica =
+        Origin::Replica { topic: "town/square".parse().unwrap(), hops: None, via: "test" };
     fixture.relay.set_policy(Fixture::policy(None)).await.unwrap();
     assert!(fixture.relay.admit(&record, &replica).unwrap_err().is_deferred());
     fixture.relay.set_policy(Fixture::policy(Some(hour(0)))).await.unwrap();
@@ -148,7 +150,7 @@ async fn a_nonce_outlives_its_record_and_is_forgotten_long_after_it_expired() {
     let first = claimed(comment("first"));
     let id = VerifiedRecord::parse(&first).unwrap().id();
     fixture.offer(&[first]).await;
-    fixture.relay.erase(id).await.unwrap();
+    fixture.relay.moderate(id, Action::Erase).await.unwrap();
     fixture.relay.sweep().await;
     let second = claimed(comment("second"));
     assert_eq!(fixture.offer(&[second]).await, [Err(Code::ScopedClaimReplayed)]);

@@ -4,19 +4,23 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
+use agora_core::plan::Write;
 use agora_core::policy::Policy;
-use agora_core::ports::{Store, StoreError, TransportState};
+use agora_core::ports::{Outbox, Store, StoreError, TransportState};
 use agora_core::{
     Clock, Digest, Draft, Identity, Origin, Relay, RelayParts, SecretKey, SystemClock,
 };
-use agora_store::{DataDir, OpenError, SqliteStore, audit};
+use agora_store::{DataDir, OpenError, SqliteStore, SqliteVault, audit};
 use serde_json::json;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 use tempfile::TempDir;
 
-async fn open(folder: &Path) -> Result<SqliteStore, OpenError> {
-    SqliteStore::open(&DataDir::lock(folder)?).await
+pub(crate) async fn open(folder: &Path) -> Result<SqliteStore, OpenError> {
+    let directory = DataDir::lock(folder)?;
+    SqliteVault::open(&directory).await?.close().await;
+    let store = SqliteStore::open(&directory).await?;
+    directory.complete().map(|()| store)
 }
 
 async fn add(store: &Arc<SqliteStore>, text: &str) -> bool {
@@ -37,10 +41,10 @@ async fn add_all(store: &Arc<SqliteStore>, texts: &[&str]) -> bool {
         policy: Policy::default(),
         store: store.clone(),
         clock: Arc::new(SystemClock),
-        transport: None,
+        transports: Vec::new(),
     };
     let (relay, origin) =
-        (Relay::start(parts).await.unwrap(), Origin::Replica { topic, hops: None });
+        (Relay::start(parts).await.unwrap(), Origin::Replica { topic, hops: None, via: "test" });
     relay.ingest_all(&records, &origin).await.iter().all(Result::is_ok)
 }
 
@@ -134,8 +138,8 @@ async fn damage_that_a_read_meets_stops_all_writing() {
     assert!(add(&store, "before").await);
     let read = store.note("any", b"key".into()).await;
     assert!(matches!(read, Err(StoreError::Corrupt(_))), "{read:?}");
-    assert!(store.fault().unwrap().contains("damaged"));
-    let write = store.set_hidden(Digest::of("any"), true).await;
+    assert!(store.troubles()[0].message.contains("damaged"));
+    let write = store.write(Write::Evict(vec![Digest::of("any")], SystemClock.now()), None).await;
     assert!(matches!(write, Err(StoreError::Corrupt(_))), "{write:?}");
     assert_eq!(store.usage().await.unwrap().held.records, 2);
 }
@@ -157,12 +161,12 @@ async fn a_failed_write_leaves_nothing_and_the_next_one_succeeds() {
         "CREATE TRIGGER fault AFTER INSERT ON subjects BEGIN SELECT raise(FAIL, 'injected'); END";
     tamper(folder.path(), fault).await;
     assert!(!add(&store, "lost").await);
-    assert!(store.fault().unwrap().contains("injected"));
+    assert!(store.troubles()[0].message.contains("injected"));
     assert_eq!((store.head(), store.usage().await.unwrap().held.records), (0, 0));
 
     tamper(folder.path(), "DROP TRIGGER fault").await;
     assert!(add(&store, "kept").await);
-    assert_eq!(store.fault(), None);
+    assert_eq!(store.troubles(), []);
     let audit = audit(folder.path()).await.unwrap();
     assert_eq!((audit.records, audit.problem_count), (1, 0));
 }
@@ -171,11 +175,10 @@ async fn a_failed_write_leaves_nothing_and_the_next_one_succeeds() {
 async fn a_group_of_any_size_whose_last_record_fails_leaves_nothing() {
     let folder = TempDir::new().unwrap();
     let store = Arc::new(open(folder.path()).await.unwrap());
-    let fault = "CREATE TRIGGER fault AFTER INSERT ON records WHEN instr(NEW.body, 'the last')
+    let fault = "CREATE TRIGGER fault AFTER INSERT ON bodies WHEN instr(NEW.body, 'the last')
                  BEGIN SELECT raise(ABORT, 'injected'); END";
     tamper(folder.path(), fault).await;
     for (round, size) in (1..).zip([1, 2, 32, 33, 70]) {
-        // After this the writer knows the topic, so a small group is a single statement.
         assert!(add(&store, "kept").await);
         let numbers: Vec<_> = (1..size).map(|number| format!("lost {number}")).collect();
         let texts: Vec<_> = numbers.iter().map(String::as_str).chain(["the last"]).collect();
@@ -192,7 +195,7 @@ async fn abandoned_reads_leave_the_store_readable_until_it_is_closed() {
     for _ in 0..20 {
         assert_eq!(store.usage().await.unwrap().held.records, 1);
         // Starts a read, and drops it at its first wait.
-        tokio::select! { biased; _ = store.topics(None, 10) => {}, () = async {} => {} }
+        tokio::select! { biased; _ = store.backlog() => {}, () = async {} => {} }
     }
     store.close().await;
     assert!(matches!(store.usage().await, Err(StoreError::Closed)));
@@ -202,15 +205,19 @@ async fn abandoned_reads_leave_the_store_readable_until_it_is_closed() {
 #[tokio::test]
 async fn an_audit_finds_each_kind_of_damage() {
     for (statement, told) in [
-        ("UPDATE records SET body = CAST(replace(body, 'hello', 'jello') AS BLOB)", "record/id"),
-        ("UPDATE records SET author = zeroblob(16)", "records.author"),
-        ("UPDATE topics SET key = 'u'", "records.topic"),
+        ("UPDATE bodies SET body = CAST(replace(body, 'hello', 'jello') AS BLOB)", "record/id"),
+        ("UPDATE records SET author = zeroblob(16)", "does not follow from its body"),
+        ("UPDATE topics SET key = 'u'", "does not follow from its body"),
+        ("INSERT INTO revoked SELECT author FROM records", "flags do not follow"),
         ("DELETE FROM subjects", "subject index"),
         ("UPDATE tallies SET kind = 'other'", "counts of kinds"),
         ("UPDATE topics SET bytes = 1", "counts of topics"),
         ("UPDATE store SET topics = 2", "totals"),
         ("UPDATE store SET head = 0", "past the head"),
-        ("INSERT INTO tombstones SELECT id, 0, topic, 0, 0 FROM records", "has a tombstone"),
+        (
+            "INSERT INTO tombstones SELECT id, 0, topic, 0, 0 FROM records JOIN bodies USING (record)",
+            "has a tombstone",
+        ),
         ("UPDATE outbox_counts SET records = 1", "outbox"),
     ] {
         let folder = filled().await;

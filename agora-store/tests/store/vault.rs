@@ -1,5 +1,6 @@
 //! The vault on a real database, with a clock that the tests move.
 
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,12 +30,13 @@ impl Fixture {
         let directory = DataDir::lock(folder.path()).unwrap();
         let clock = Arc::new(ManualClock::new("2026-01-01T00:00:00Z".parse().unwrap()));
         let key = SecretKey::generate();
+        fs::write(folder.path().join(DataDir::KEY), key.to_pem()).unwrap();
         let parts = RelayParts {
             identity: Identity { relay_id: "test".into(), key, keeps_local_topics: false },
             policy: Policy { vault: rules, ..Policy::default() },
             store: Arc::new(SqliteStore::open(&directory).await.unwrap()),
             clock: clock.clone(),
-            transport: None,
+            transports: Vec::new(),
         };
         let store = Arc::new(SqliteVault::open(&directory).await.unwrap());
         let vault = Arc::new(Vault::new(Relay::start(parts).await.unwrap(), store.clone()));
@@ -221,7 +223,7 @@ async fn a_backup_holds_the_entries_and_the_deletions() {
     fixture.put("ann", &entry("deleted", 1)).await.unwrap();
     fixture.delete("ann", "deleted").await;
     let copy = TempDir::new().unwrap();
-    back_up(fixture.folder.path(), &DataDir::lock(copy.path()).unwrap()).await.unwrap();
+    back_up(fixture.folder.path(), copy.path()).await.unwrap();
     let restored = Fixture::open(copy, VaultPolicy::default()).await;
     assert_eq!(
         restored.vault.holdings().await.unwrap(),

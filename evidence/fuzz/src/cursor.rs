@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use agora_core::policy::Policy;
 use agora_core::ports::ManualClock;
 use agora_core::{
-    Caller, Code, Draft, Identity, Origin, Query, Refusal, Relay, RelayParts, Resume, Rights,
+    Caller, Code, Draft, Identity, News, Origin, Query, Refusal, Relay, RelayParts, Resume, Rights,
     Scope, SecretKey, Topic,
 };
 use agora_store::{DataDir, SqliteStore};
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::{NOW, RUNTIME, edited};
 
-const CALLER: Caller = Caller { rights: Rights::Operator, is_local: false };
+const CALLER: Caller = Caller { rights: Rights::Operator, is_local: false, address: None };
 const LISTINGS: [Listing; 4] = [Listing::Topic, Listing::Author, Listing::Topics, Listing::Stream];
 
 static WORLD: LazyLock<World> = LazyLock::new(|| RUNTIME.block_on(World::new()).expect("a relay"));
@@ -75,7 +75,7 @@ impl World {
             policy: Policy::default(),
             store: Arc::new(SqliteStore::open(&directory).await?),
             clock: Arc::new(ManualClock::new(NOW)),
-            transport: None,
+            transports: Vec::new(),
         })
         .await?;
         let key = SecretKey::generate();
@@ -122,9 +122,12 @@ impl World {
                 page(Scope::Topic(topic)).await.map(|(id, _)| (id.clone(), id))
             }
             (Listing::Stream, Some(id)) => {
-                let resume = Resume::AfterRecord(id);
+                let resume = Resume::AfterEvent(id);
                 let mut stream = self.relay.subscribe(vec![topic], resume, CALLER).await?;
-                let id = stream.next().await?.expect("the relay runs").records[0].id.to_string();
+                let Some(News::Records(delivery)) = stream.next().await? else {
+                    unreachable!("the relay runs, and protects no topic")
+                };
+                let id = delivery.records[0].id.to_string();
                 Ok((id.clone(), id))
             }
         }

@@ -6,7 +6,7 @@ mod websocket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Claim, Claimant, Code, Delivery, Pool, Resume, Subscription, Topic};
+use agora_core::{Claim, Claimant, Code, Delivery, News, Pool, Resume, Subscription, Topic};
 use axum::Extension;
 use axum::extract::{FromRequestParts, State};
 use axum::http::header::UPGRADE;
@@ -48,7 +48,8 @@ struct StreamParams {
 /// Follow a topic
 ///
 /// Server-sent events named `agora.record`, or WebSocket messages if the request is an upgrade.
-/// With `Last-Event-ID` or `since` it first replays, with no gap and no repeat.
+/// With `Last-Event-ID` or `since` it first replays, with no gap. Events that hold only an
+/// `id` are resume points, and the stream opens with one.
 #[utoipa::path(
     get, path = "/v1/agora/topics/{key}/subscribe", tag = "streams", params(KeyParam, StreamParams),
     responses((status = 200, description = "The stream", body = String, content_type = "text/event-stream"))
@@ -99,7 +100,7 @@ async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Part
     let header = header.map_err(|_| Code::InvalidCursor.because("Last-Event-ID is not ASCII"))?;
     let last_id = header.filter(|id| !id.is_empty()).or(params.last_event_id.as_deref());
     let resume = match (last_id, &params.since) {
-        (Some(id), _) => Resume::AfterRecord(id),
+        (Some(id), _) => Resume::AfterEvent(id),
         (None, Some(cursor)) => Resume::Since(cursor),
         (None, None) => Resume::Live,
     };
@@ -132,6 +133,7 @@ enum Event {
     Records(Arc<Delivery>),
     Cursor(String),
     Pruned,
+    Protected(Topic),
     Heartbeat,
 }
 
@@ -159,11 +161,15 @@ impl Stream {
         if std::mem::take(&mut self.owes_cursor) {
             return Some(Event::Cursor(self.subscription.cursor()));
         }
-        let delivery = tokio::select! {
+        let news = tokio::select! {
             biased;
             () = &mut self.token_lapse => return None,
-            delivery = self.subscription.next() => delivery.ok()??,
+            news = self.subscription.next() => news.ok()??,
             _ = self.heartbeat.tick() => return Some(Event::Heartbeat),
+        };
+        let delivery = match news {
+            News::Records(delivery) => delivery,
+            News::Protected(topic) => return Some(Event::Protected(topic)),
         };
         self.owes_cursor = self.progress;
         if delivery.pruned {

@@ -8,9 +8,10 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use serde_json::json;
 
 use super::{Event, PRUNED_NOTICE, Stream};
-use crate::event::{CURSOR, PRUNED, RECORD};
+use crate::event::{CURSOR, PROTECTED, PRUNED, RECORD};
 use crate::shares::{cost_of, holding};
 
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
@@ -21,12 +22,13 @@ pub(super) fn answer(stream: Stream) -> Response {
         ("cache-control", "no-store, no-transform"),
         ("x-accel-buffering", "no"),
     ];
+    // Whoever loses the link before the first record resumes from here.
+    let opening = format!("id: {}\n\n", stream.subscription.cursor()).into();
     let events = stream::unfold(stream, async |mut stream| {
         let event = stream.next().await?;
         Some((frame(&stream, event)?, stream))
     });
-    // Some proxies and browsers hold the headers back until the body begins.
-    let frames = stream::iter([COMMENT]).chain(events).map(Ok::<_, Infallible>);
+    let frames = stream::iter([opening]).chain(events).map(Ok::<_, Infallible>);
     (headers, Body::from_stream(frames)).into_response()
 }
 
@@ -35,6 +37,7 @@ fn frame(stream: &Stream, event: Event) -> Option<Bytes> {
         Event::Records(delivery) => booked(stream, &delivery)?,
         Event::Cursor(cursor) => format!("event: {CURSOR}\ndata: {cursor}\n\n").into(),
         Event::Pruned => format!("event: {PRUNED}\ndata: {PRUNED_NOTICE}\n\n").into(),
+        Event::Protected(topic) => format!("event: {PROTECTED}\ndata: {}\n\n", json!(topic)).into(),
         Event::Heartbeat => COMMENT,
     })
 }
@@ -43,8 +46,8 @@ fn frame(stream: &Stream, event: Event) -> Option<Bytes> {
 /// stream ends, to be resumed later.
 fn booked(Stream { memory, claimant, .. }: &Stream, delivery: &Delivery) -> Option<Bytes> {
     let mut fits = true;
-    let text = delivery.rendered(|records| {
-        let text = render(records);
+    let text = delivery.rendered(|delivery| {
+        let text = render(delivery);
         let cost = cost_of(text.len());
         let claim = memory.take(*claimant, cost).unwrap_or_else(|_| {
             fits = false;
@@ -55,12 +58,15 @@ fn booked(Stream { memory, claimant, .. }: &Stream, delivery: &Delivery) -> Opti
     fits.then_some(text)
 }
 
-fn render(records: &[Served]) -> Bytes {
-    let mut text = Vec::with_capacity(records.iter().map(|record| record.body.len() + 96).sum());
+fn render(Delivery { records, cursor, .. }: &Delivery) -> Bytes {
+    let mut text =
+        Vec::with_capacity(records.iter().fold(96, |sum, record| sum + record.body.len() + 96));
     for Served { id, body, .. } in records {
         let _ = write!(text, "event: {RECORD}\nid: {id}\ndata: ");
         text.extend_from_slice(body);
         text.extend_from_slice(b"\n\n");
     }
+    // Unlike a record's id, a cursor stays safe to resume from whatever befalls the store.
+    let _ = write!(text, "id: {cursor}\n\n");
     text.into()
 }

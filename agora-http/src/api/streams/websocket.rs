@@ -11,11 +11,12 @@ use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::{SinkExt, stream};
+use serde_json::json;
 use tokio_tungstenite::tungstenite;
 
 use super::{Event, PRUNED_NOTICE, Stream};
 use crate::api::error::{Answer, ApiError};
-use crate::event::{CURSOR, PRUNED, RECORD};
+use crate::event::{CURSOR, PROTECTED, PRUNED, RECORD};
 use crate::listener::ConnectionSlot;
 use crate::shares::cost_of;
 
@@ -72,6 +73,9 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
             }
             Some(Event::Pruned) => {
                 vec![Message::text(format!(r#"{{"event":"{PRUNED}","data":{PRUNED_NOTICE}}}"#))]
+            }
+            Some(Event::Protected(topic)) => {
+                vec![Message::text(json!({ "event": PROTECTED, "data": topic }).to_string())]
             }
             Some(Event::Heartbeat) => vec![Message::Ping(Bytes::new())],
             None => return close(&mut socket, close_code::AWAY, "reconnect").await,

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use agora_core::SecretKey;
 use agora_core::vault::{ArtifactId, Passport, VaultSubject};
-use agora_http::client::VaultClient;
-use anyhow::{Context, ensure};
+use agora_http::client::{Paging, VaultClient};
+use anyhow::Context;
 
 use super::connection::Connection;
 use super::display::Format;
@@ -88,9 +88,9 @@ impl Place {
 }
 
 async fn list(vault: &VaultClient, format: Format) -> anyhow::Result<()> {
-    let mut since = None;
-    loop {
-        let page = vault.list(since.as_deref()).await?;
+    let mut paging = Paging::default();
+    while paging.has_more() {
+        let page = vault.list(paging.since()).await?;
         for artifact in &page.artifacts {
             if format.json {
                 output::json(artifact)?;
@@ -100,10 +100,7 @@ async fn list(vault: &VaultClient, format: Format) -> anyhow::Result<()> {
                 output::line(format_args!("{time:.0}  {bytes:>8}  {id}  {kind}"))?;
             }
         }
-        if page.next_cursor.is_none() {
-            return Ok(());
-        }
-        ensure!(page.next_cursor != since, "the relay's pages do not move on");
-        since = page.next_cursor;
+        paging.advance(page.artifacts.len(), page.next_cursor)?;
     }
+    Ok(())
 }

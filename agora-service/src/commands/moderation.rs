@@ -1,0 +1,137 @@
+//! `agora admin hide`, `unhide`, `erase` and `moderation`.
+
+use std::path::PathBuf;
+
+use agora_core::plan::{Action, Decision};
+use agora_core::ports::Decisions;
+use agora_core::{Author, Batch, RecordId, TopicPattern};
+use agora_http::client::Client;
+use anyhow::{Context, ensure};
+use reqwest::Method;
+
+use super::connection::Connection;
+use super::documents::{Document, Documents};
+use crate::{files, output};
+
+/// So many fit into one request, whatever their topics.
+const DECISIONS_AT_ONCE: usize = 500;
+
+/// One record, or many.
+#[derive(Debug, clap::Args)]
+#[group(id = "records", required = true, multiple = false, args = ["id", "author", "topic"])]
+pub(crate) struct Records {
+    /// The record id
+    id: Option<RecordId>,
+    /// All records of this author that are here now
+    #[arg(long, value_name = "ID")]
+    author: Option<Author>,
+    /// All records in this topic that are here now. A `*` at the end matches any rest
+    #[arg(long, value_name = "PATTERN")]
+    topic: Option<TopicPattern>,
+    /// Only count the records of --author or --topic
+    #[arg(long, conflicts_with = "id")]
+    dry_run: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Records {
+    pub(super) async fn apply(self, action: Action) -> anyhow::Result<()> {
+        let client = self.connection.operator_client()?;
+        let (route, result) = match action {
+            Action::Hide => ("hide", "hidden"),
+            Action::Unhide => ("unhide", "shown"),
+            Action::Erase => ("erase", "erased"),
+        };
+        if let Some(id) = self.id.map(|id| id.to_string()) {
+            client
+                .call(|| client.request(Method::POST, &["operator", "records", &id, route]))
+                .await?;
+            return Ok(output::line(format_args!("{id} is {result}"))?);
+        }
+        let mut done = Batch::default();
+        loop {
+            let request = || {
+                (client.request(Method::POST, &["operator", "records", route]))
+                    .query(&[("author", &self.author)])
+                    .query(&[("topic", &self.topic)])
+                    .query(&[("dry_run", self.dry_run)])
+                    .query(&[("since", &done.next_cursor)])
+            };
+            let stopped =
+                || format!("stopped after {} records; it is safe to repeat", done.records);
+            let part: Batch = client.call_json(request).await.with_context(stopped)?;
+            done = Batch { records: done.records + part.records, ..part };
+            if done.next_cursor.is_none() {
+                let verb = if self.dry_run { "would be" } else { "are" };
+                return Ok(output::line(format_args!("{} records {verb} {result}", done.records))?);
+            }
+        }
+    }
+}
+
+/// Carry hides, unhides and erasures to another relay
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum ModerationCommand {
+    /// Print the decisions that hold on this relay, as JSON Lines
+    Export {
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// Take exported decisions as your own, also for records that have yet to arrive
+    Import {
+        /// What `export` printed. `-` is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+impl ModerationCommand {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Export { connection } => export(&connection.operator_client()?).await,
+            Self::Import { file, connection } => import(&connection.operator_client()?, file).await,
+        }
+    }
+}
+
+async fn export(client: &Client) -> anyhow::Result<()> {
+    let mut since = None;
+    loop {
+        let request =
+            || client.request(Method::GET, &["operator", "decisions"]).query(&[("since", since)]);
+        let part: Decisions = client.call_json(request).await?;
+        for decision in &part.decisions {
+            output::json_line(&serde_json::to_string(decision)?)?;
+        }
+        let Some(next) = part.next_cursor else { return Ok(()) };
+        ensure!(since.replace(next) < Some(next), "the relay's list runs in a circle");
+    }
+}
+
+async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
+    let mut documents = Documents::new(files::open(&file)?).peekable();
+    let (mut taken, mut refused) = (0, 0);
+    while documents.peek().is_some() {
+        let mut part = Decisions::default();
+        for document in documents.by_ref().take(DECISIONS_AT_ONCE) {
+            let Document { line, text } = document.with_context(|| files::cannot_read(&file))?;
+            let read = |text: Vec<u8>| anyhow::Ok(serde_json::from_slice::<Decision>(&text)?);
+            match text.map_err(anyhow::Error::from).and_then(read) {
+                Ok(decision) => part.decisions.push(decision),
+                Err(error) => {
+                    output::notice(format_args!("line {line} is no decision: {error}"));
+                    refused += 1;
+                }
+            }
+        }
+        client
+            .call(|| client.request(Method::POST, &["operator", "decisions"]).json(&part))
+            .await?;
+        taken += part.decisions.len();
+    }
+    output::line(format_args!("{taken} decisions hold"))?;
+    ensure!(refused == 0, "{refused} lines were left out");
+    Ok(())
+}

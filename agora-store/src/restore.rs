@@ -1,0 +1,165 @@
+//! Putting a backup in a data directory's place, without bringing back what was removed there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use agora_core::plan::Write;
+use agora_core::policy::Protection;
+use agora_core::ports::{Store, StoreError};
+use jiff::Timestamp;
+use sqlx::{Connection, SqliteConnection};
+
+use crate::backup::back_up;
+use crate::data_dir::{self, DataDir, make_private_folder, sync};
+use crate::database::{
+    Database, Format, Inspection, RECORDS, VAULT, beside, fold_log, put_in_place,
+};
+use crate::error::OpenError;
+use crate::store::SqliteStore;
+use crate::{columns, decisions};
+
+/// Makes `directory` hold what `backup` does, less what was hidden, erased or deleted in it
+/// unless `forget_decisions`. Its operator token and its protected topics stay. Returns where
+/// the replaced files are, if there were any.
+///
+/// All is prepared apart, and each file is then swapped whole, so it is safe to repeat.
+pub async fn restore(
+    backup: &Path,
+    directory: &DataDir,
+    forget_decisions: bool,
+    now: Timestamp,
+) -> Result<Option<PathBuf>, OpenError> {
+    let unreadable = |error| OpenError::Decisions(Box::new(error));
+    let keeps = !forget_decisions && !directory.is_new();
+    let records = read(&RECORDS, directory).await;
+    let (records, vault) = if keeps {
+        (
+            Some(records.map_err(unreadable)?),
+            Some(read(&VAULT, directory).await.map_err(unreadable)?),
+        )
+    } else {
+        (records.ok(), None)
+    };
+
+    let staging = directory.path().join("restoring");
+    let _ = fs::remove_dir_all(&staging);
+    let prepare = async {
+        back_up(backup, &staging).await?;
+        let staged = DataDir::lock(&staging)?;
+        let store = SqliteStore::open(&staged).await?;
+        let carried = match records {
+            Some(old) => carry_over(old, &store, keeps, now).await,
+            None => Ok(()),
+        };
+        store.close().await;
+        carried?;
+        carry_over_deletions(vault, VAULT.open(&staged).await?, now).await?;
+        swap(&staging, directory, now).await
+    };
+    let replaced = prepare.await;
+    let _ = fs::remove_dir_all(&staging);
+    replaced.and_then(|replaced| directory.complete().map(|()| replaced))
+}
+
+async fn read(format: &Format, directory: &DataDir) -> Result<Inspection, OpenError> {
+    format.up_to_date(format.inspect(directory.path()).await?).await
+}
+
+async fn carry_over(
+    mut old: Inspection,
+    store: &SqliteStore,
+    with_decisions: bool,
+    now: Timestamp,
+) -> Result<(), OpenError> {
+    let path = old.path.clone();
+    let unreadable = |error| OpenError::Decisions(Box::new(OpenError::sql(&path, error)));
+    let failed = |error: StoreError| OpenError::store(&path, error);
+    match protected_topics(&mut old.connection).await {
+        Ok(topics) => store.write(Write::Protect(topics), None).await.map(drop).map_err(failed)?,
+        Err(error) if with_decisions => return Err(unreadable(error)),
+        Err(error) => tracing::warn!(%error, "cannot read which topics were protected"),
+    }
+    let mut after = None;
+    while with_decisions {
+        let part = decisions::decisions(&mut old.connection, after).await.map_err(unreadable)?;
+        store.write(Write::Decide(part.decisions, now), None).await.map_err(failed)?;
+        after = part.next_cursor;
+        if after.is_none() {
+            break;
+        }
+    }
+    store.scrub().await.map_err(failed)?;
+    old.close().await
+}
+
+async fn protected_topics(
+    db: &mut SqliteConnection,
+) -> sqlx::Result<Vec<(agora_core::Topic, Protection)>> {
+    let rows: Vec<(String, u8)> = sqlx::query_as("SELECT * FROM protected").fetch_all(db).await?;
+    rows.into_iter()
+        .map(|(key, reasons)| Ok((columns::topic(&key)?, Protection(reasons))))
+        .collect()
+}
+
+/// An entry that was deleted and then stored again stays.
+async fn carry_over_deletions(
+    old: Option<Inspection>,
+    Database { mut writer, path, .. }: Database,
+    now: Timestamp,
+) -> Result<(), OpenError> {
+    if let Some(old) = old {
+        let delete = sqlx::query(
+            "ATTACH CAST($1 AS TEXT) AS old;
+             UPDATE main.entries AS e SET deleted_at = $2
+             WHERE deleted_at IS NULL AND handle IN old.deletions AND NOT EXISTS (
+                 SELECT 1 FROM old.entries WHERE subject = e.subject AND artifact = e.artifact
+                     AND digest = e.digest AND deleted_at IS NULL);
+             INSERT OR IGNORE INTO main.deletions SELECT handle FROM old.deletions
+             WHERE handle NOT IN (SELECT handle FROM main.entries WHERE deleted_at IS NULL);
+             DETACH old",
+        );
+        let delete =
+            delete.bind(old.path.as_os_str().as_encoded_bytes()).bind(now.as_millisecond());
+        let unreadable = |error| OpenError::Decisions(Box::new(OpenError::sql(&old.path, error)));
+        delete.execute(&mut writer).await.map_err(unreadable)?;
+        old.close().await?;
+    }
+    writer.close().await.map_err(|error| OpenError::sql(&path, error))
+}
+
+async fn swap(
+    staging: &Path,
+    directory: &DataDir,
+    now: Timestamp,
+) -> Result<Option<PathBuf>, OpenError> {
+    let replaced =
+        directory.path().join(format!("replaced-{}", now.strftime("%Y%m%dT%H%M%S%.3fZ")));
+    for name in [DataDir::KEY, data_dir::VAULT, data_dir::RECORDS] {
+        let (fresh, place) = (staging.join(name), directory.path().join(name));
+        if name != DataDir::KEY {
+            fold_log(&fresh).await?;
+            // If the old file is damaged, its logs go with it as they are.
+            if place.exists()
+                && let Err(error @ OpenError::Failed { .. }) = fold_log(&place).await
+            {
+                return Err(error);
+            }
+        }
+        let set_aside = || {
+            for suffix in ["", "-wal", "-shm", "-journal"] {
+                let old = beside(&place, suffix);
+                if old.exists() {
+                    make_private_folder(&replaced)?;
+                    // The database itself keeps its name until the new one takes it.
+                    let keep = if suffix.is_empty() { fs::hard_link } else { fs::rename };
+                    keep(&old, &beside(&replaced.join(name), suffix))?;
+                    sync(&replaced)?;
+                }
+            }
+            Ok(())
+        };
+        set_aside().map_err(|cause| OpenError::io(&replaced, cause))?;
+        put_in_place(&fresh, &place)?;
+    }
+    Ok(replaced.exists().then_some(replaced))
+}
