@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agora_core::{Author, SystemClock, VerifiedRecord, b64};
+use agora_core::{Author, Delegation, SystemClock, VerifiedRecord, b64};
 use agora_http::client::Daemon;
 use agora_http::{Host, Lifecycle, Token, tls};
 use axum::http::{HeaderMap, StatusCode};
@@ -11,12 +11,20 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::fixture::{OPERATOR, Setup, TestRelay, answer, eventually, key, refusal};
+use crate::fixture::{OPERATOR, Setup, TestRelay, answer, eventually, key, refusal, topic};
 use crate::vault::entry;
 
 const LIFECYCLE: &str = "the-lifecycle-token";
 const CAPABILITY: &str = "the-host-capability-token";
 const PARTICIPANT: u8 = 5;
+
+fn draft(topic: &str, author: u8) -> Value {
+    json!({
+        "topic/key": topic, "record/kind": "comment", "content/schema": "plain-comment.v1",
+        "content": { "body": "hello" }, "record/id": "sha256:pending",
+        "author/participant-id": Author::participant(key(author).public()),
+    })
+}
 
 /// The unlock token chooses how the stand-in behaves.
 async fn sign(headers: HeaderMap, Json(request): Json<Value>) -> Result<Json<Value>, StatusCode> {
@@ -96,12 +104,7 @@ async fn the_module_report_leads_to_handlers_that_work() {
 async fn the_daemon_signs_only_what_the_relay_would_take_and_is_checked() {
     let (relay, ..) = supervised().await;
     let request = |topic: &str, author: u8, unlock_token: Option<&str>| {
-        let record = json!({
-            "topic/key": topic, "record/kind": "comment", "content/schema": "plain-comment.v1",
-            "content": { "body": "hello" }, "record/id": "sha256:pending",
-            "author/participant-id": Author::participant(key(author).public()),
-        });
-        let body = json!({ "record": record, "unlock_token": unlock_token });
+        let body = json!({ "record": draft(topic, author), "unlock_token": unlock_token });
         relay.post("records.sign").bearer_auth(OPERATOR).json(&body)
     };
     let (_, signed) = answer(request("t", PARTICIPANT, Some("open"))).await;
@@ -114,6 +117,44 @@ async fn the_daemon_signs_only_what_the_relay_would_take_and_is_checked() {
         ("private/t", PARTICIPANT, None, "403 topic-namespace/private-not-on-agora"),
     ] {
         assert_eq!(refusal(request(topic, author, unlock_token)).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn the_key_that_is_asked_for_signs_or_none_does() {
+    let host = Host { signer: Some(Arc::new(key(PARTICIPANT))), ..Host::default() };
+    let with_file = TestRelay::with(Setup { host, ..Setup::default() }).await;
+    let (with_daemon, ..) = supervised().await;
+    let request = |relay: &TestRelay, author: u8, member: &str, value: Value| {
+        let body = json!({ "record": draft("t", author), member: value, "unlock_token": "open" });
+        relay.post("records.sign").bearer_auth(OPERATOR).json(&body)
+    };
+    let delegation = |proxy: u8, granted: &str, end: &str| -> Value {
+        let (proxy, topics) = (key(proxy).public(), [topic(granted)]);
+        let terms = Delegation::issue(&key(1), proxy, Some(&topics), end.parse().unwrap());
+        terms.to_string().parse().unwrap()
+    };
+    let (later, earlier) = ("2027-01-01T00:00:00Z", "2025-01-01T00:00:00Z");
+    let good = delegation(PARTICIPANT, "t", later);
+
+    let (_, signed) = answer(request(&with_file, 1, "key_delegation", good.clone())).await;
+    assert_eq!(signed["signature"]["key/delegation"], good);
+    with_file.admit(&VerifiedRecord::parse(signed.to_string().as_bytes()).unwrap()).await;
+    for (relay, author, terms) in [
+        (&with_file, 1, delegation(6, "t", later)),
+        (&with_file, 1, delegation(PARTICIPANT, "other", later)),
+        (&with_file, 1, delegation(PARTICIPANT, "t", earlier)),
+        (&with_file, 1, json!("text")),
+        (&with_file, PARTICIPANT, good.clone()),
+        (&with_daemon, 1, good),
+    ] {
+        let refused = refusal(request(relay, author, "key_delegation", terms)).await;
+        assert_eq!(refused, "422 delegation_invalid");
+    }
+    for relay in [&with_file, &with_daemon] {
+        let with_key = |kind| request(relay, PARTICIPANT, "key_ref", json!({ "kind": kind }));
+        assert_eq!(answer(with_key("primary-participant")).await.0, 200);
+        assert_eq!(refusal(with_key("proxy")).await, "403 signer_refused");
     }
 }
 

@@ -1,10 +1,10 @@
 //! Signing for callers who hold no key.
 
-use agora_core::{Code, Draft, MAX_RECORD_TEXT_BYTES, Rights, json};
+use agora_core::{Code, Delegation, Draft, MAX_RECORD_TEXT_BYTES, Rights, json};
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
-use serde_json::Value;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -18,28 +18,42 @@ pub(super) fn routes() -> Routes {
 }
 
 #[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes the body, which `read_request` reads")]
 struct SignRequest {
     /// A record. Its id and signature may be missing or placeholders.
     #[schema(value_type = Object)]
-    record: Draft,
+    record: Value,
+    /// Only `{"kind":"primary-participant"}`, the default, is taken.
+    #[schema(value_type = Option<Object>)]
+    key_ref: Option<Value>,
+    /// A delegation to the relay's `signing_key_file`. Its principal becomes the author.
+    #[schema(value_type = Option<Object>)]
+    key_delegation: Option<Value>,
     /// Passed on to the daemon, for a key that is locked.
     unlock_token: Option<String>,
 }
 
-impl SignRequest {
-    /// By hand, because serde would give one member name in the record a meaning of its own.
-    fn parse(text: &[u8]) -> Answer<Self> {
-        let invalid = |problem| Code::InvalidEnvelope.because(problem);
-        let mut request = json::parse(text)?;
-        let record = request.get_mut("record").map(Value::take);
-        let record = record.ok_or_else(|| invalid(r#"the body must be {"record":…}"#))?;
-        let unlock_token = match &request["unlock_token"] {
-            Value::Null => None,
-            Value::String(token) => Some(token.clone()),
-            _ => return Err(invalid("unlock_token must be a string").into()),
-        };
-        Ok(Self { record: Draft::from_value(record)?, unlock_token })
+/// The draft and the unlock token. By hand, because serde would give one member name in the record
+/// a meaning of its own.
+fn read_request(text: &[u8]) -> Answer<(Draft, Option<String>)> {
+    let invalid = |problem| Code::InvalidEnvelope.because(problem);
+    let mut request = json::parse(text)?;
+    let record = request.get_mut("record").map(Value::take);
+    let record = record.ok_or_else(|| invalid(r#"the body must be {"record":…}"#))?;
+    let unlock_token = match &request["unlock_token"] {
+        Value::Null => None,
+        Value::String(token) => Some(token.clone()),
+        _ => return Err(invalid("unlock_token must be a string").into()),
+    };
+    // Passed on, it would let a client sign with every key that the daemon holds.
+    let (key_ref, primary) = (&request["key_ref"], json!({ "kind": "primary-participant" }));
+    if !key_ref.is_null() && *key_ref != primary {
+        let message = format!("this relay signs with one key: key_ref may only be {primary}");
+        return Err(Code::SignerRefused.because(message).into());
     }
+    let terms = Some(&request["key_delegation"]).filter(|terms| !terms.is_null());
+    let delegation = terms.map(|terms| Delegation::parse(terms.to_string().as_bytes()));
+    Ok((Draft::from_value(record)?.delegated(delegation.transpose()?), unlock_token))
 }
 
 /// Have a record signed
@@ -62,7 +76,7 @@ async fn sign(State(api): Shared, Extension(visitor): Extension<Visitor>, body: 
     }?;
     api.throttle.records.charge(visitor, 1)?;
     let upload = api.upload(visitor.claimant(), body, MAX_RECORD_TEXT_BYTES).await?;
-    let SignRequest { record, unlock_token } = SignRequest::parse(&upload.bytes)?;
-    let record = api.relay.sign(record, signer, unlock_token.as_deref(), visitor.caller).await?;
+    let (draft, unlock_token) = read_request(&upload.bytes)?;
+    let record = api.relay.sign(draft, signer, unlock_token.as_deref(), visitor.caller).await?;
     Ok(json_text(record.canonical().to_owned()))
 }
