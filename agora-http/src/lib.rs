@@ -17,8 +17,8 @@ pub mod tls;
 
 #[cfg(feature = "server")]
 pub use api::{
-    Api, ApiParts, ClientToken, Cors, Exposure, Host, Lifecycle, Limits, Network, Token, Tokens,
-    WebOrigin,
+    Api, ApiParts, Channel, ClientToken, Cors, Exposure, Host, Launch, Lifecycle, Limits, Network,
+    Token, Tokens, WebOrigin,
 };
 #[cfg(feature = "server")]
 pub use listener::{ConnectionLimits, Listener};

@@ -39,7 +39,7 @@ use tower::Layer;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::error::ApiError;
-pub use self::host::{Host, Lifecycle};
+pub use self::host::{Channel, Host, Launch, Lifecycle};
 pub use self::limits::{Limits, Network};
 use self::metrics::Meters;
 use self::reach::Reach;

@@ -1,10 +1,12 @@
 //! The host capabilities of an Orbiplex Node's daemon: signing, and the relay's passport.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::Signer;
 use agora_core::{Clock, Code, PublicKey, Refusal, Signature, b64, quoted};
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reqwest::StatusCode;
@@ -18,14 +20,16 @@ use super::{Client, ClientError, RETRY};
 const RELAY_CAPABILITY: &str = "agora.relay";
 /// Its answers are a signature or a passport.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PASSPORT_INTERVAL: Duration = Duration::from_mins(1);
+
+/// Calls a capability, over HTTP or the channel. It makes one attempt, since signing may use up an
+/// unlock token. An answer that is not JSON is null.
+type Link = Box<dyn Fn(&'static str, Value) -> Reply + Send + Sync>;
+type Reply = BoxFuture<'static, Result<(StatusCode, Value), String>>;
 
 /// A client of the daemon that supervises this relay.
 pub struct Daemon {
-    client: Client,
-    header: HeaderName,
-    token: HeaderValue,
+    call: Link,
     passport: Mutex<RelayPassport>,
 }
 
@@ -54,6 +58,8 @@ struct Signed {
 }
 
 impl Daemon {
+    pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
     /// A client of the daemon at `base`. `token` is sent in `header`, which is
     /// `X-Orbiplex-Module-Authtok` by default.
     pub fn new(
@@ -62,14 +68,33 @@ impl Daemon {
         token: &str,
         header: Option<&str>,
     ) -> Result<Self, ClientError> {
-        let header: HeaderName = (header.unwrap_or("x-orbiplex-module-authtok").parse())
+        let default = HeaderName::from_static("x-orbiplex-module-authtok");
+        let credential = Self::credential(token, header, default)?;
+        let client = Arc::new(Client::new(base, tls, None)?);
+        Ok(Self::over(Box::new(move |capability, request| {
+            let (client, credential) = (client.clone(), credential.clone());
+            Box::pin(async move { post(&client, credential, capability, &request).await })
+        })))
+    }
+
+    pub(crate) fn over(call: Link) -> Self {
+        let unasked = RelayPassport::Unknown { reason: "the daemon has not answered yet".into() };
+        Self { call, passport: unasked.into() }
+    }
+
+    /// The header in which a daemon is shown `token`.
+    pub(crate) fn credential(
+        token: &str,
+        header: Option<&str>,
+        default: HeaderName,
+    ) -> Result<(HeaderName, HeaderValue), ClientError> {
+        let header = (header.map_or(Ok(default), str::parse))
             .map_err(|_| ClientError::Setup("the token's header has no valid name"))?;
         let scheme = if header == AUTHORIZATION { "Bearer " } else { "" };
         let mut token = HeaderValue::try_from(format!("{scheme}{token}"))
             .map_err(|_| ClientError::Setup("the token has characters that no header can"))?;
         token.set_sensitive(true);
-        let unasked = RelayPassport::Unknown { reason: "the daemon has not answered yet".into() };
-        Ok(Self { client: Client::new(base, tls, None)?, header, token, passport: unasked.into() })
+        Ok((header, token))
     }
 
     /// Asks for the relay's passport again and again, until the future is dropped.
@@ -77,7 +102,7 @@ impl Daemon {
         let mut failures = 0;
         loop {
             let request = json!({ "capability_id": RELAY_CAPABILITY });
-            let passport = match self.call("capability.passport.lookup", &request).await {
+            let passport = match (self.call)("capability.passport.lookup", request).await {
                 Ok((status, answer)) => RelayPassport::read(status, &answer, clock.now()),
                 Err(reason) => RelayPassport::Unknown { reason },
             };
@@ -95,26 +120,28 @@ impl Daemon {
     pub(crate) fn passport(&self) -> RelayPassport {
         self.passport.lock().clone()
     }
+}
 
-    /// One attempt, since signing may use up an unlock token. A body that is not JSON is null.
-    async fn call(&self, capability: &str, request: &Value) -> Result<(StatusCode, Value), String> {
-        let Self { client, header, token, .. } = self;
-        let mut url = client.base.clone();
-        let prefix = client.base.path().trim_end_matches('/');
-        url.set_path(&format!("{prefix}/v1/host/capabilities/{capability}"));
-        let request =
-            client.http.post(url).header(header, token).timeout(CALL_TIMEOUT).json(request);
-        let exchange = async {
-            let response = client.patiently(request.send()).await?;
-            let status = response.status();
-            let body = client.body(response, MAX_ANSWER_BYTES).await?;
-            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
-        };
-        exchange.await.map_err(|error| match error {
-            ClientError::Unreachable { cause, .. } => format!("no answer from the daemon: {cause}"),
-            _ => "the daemon's answer is too large".to_owned(),
-        })
-    }
+async fn post(
+    client: &Client,
+    (header, token): (HeaderName, HeaderValue),
+    capability: &str,
+    request: &Value,
+) -> Result<(StatusCode, Value), String> {
+    let mut url = client.base.clone();
+    let prefix = client.base.path().trim_end_matches('/');
+    url.set_path(&format!("{prefix}/v1/host/capabilities/{capability}"));
+    let request = client.http.post(url).header(header, token).json(request);
+    let exchange = async {
+        let response = client.patiently(request.timeout(Daemon::PATIENCE).send()).await?;
+        let status = response.status();
+        let body = client.body(response, MAX_ANSWER_BYTES).await?;
+        Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+    };
+    exchange.await.map_err(|error| match error {
+        ClientError::Unreachable { cause, .. } => format!("no answer from the daemon: {cause}"),
+        _ => "the daemon's answer is too large".to_owned(),
+    })
 }
 
 #[async_trait]
@@ -136,7 +163,7 @@ impl Signer for Daemon {
         if let Some(token) = unlock_token {
             request["unlock_token"] = token.into();
         }
-        let called = self.call("signer.sign", &request).await;
+        let called = (self.call)("signer.sign", request).await;
         let (status, answer) = called.map_err(|cause| Code::SignerFailed.because(cause))?;
         // Only the status is passed on: the daemon's own words might hold a secret.
         let (code, problem) = match status.as_u16() {
@@ -153,7 +180,7 @@ impl Signer for Daemon {
             423 => (Code::SignerLocked, "has the key locked: unlock it, or send an unlock_token"),
             _ => (Code::SignerFailed, "failed"),
         };
-        Err(code.because(format!("the daemon {problem} (HTTP {})", status.as_u16())))
+        Err(code.because(format!("the daemon {problem} (status {})", status.as_u16())))
     }
 }
 
@@ -173,7 +200,7 @@ impl RelayPassport {
                 Self::NotIssued { reason: "the operator has not issued one".into() }
             }
             None => Self::Unknown {
-                reason: format!("the daemon sent no such passport (HTTP {})", status.as_u16()),
+                reason: format!("the daemon sent no such passport (status {})", status.as_u16()),
             },
         }
     }

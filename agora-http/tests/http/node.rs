@@ -1,5 +1,8 @@
 //! Supervision by a Node. Its daemon is not public, so a stand-in plays it.
 
+mod channel;
+mod stand_in;
+
 use std::sync::Arc;
 
 use agora_core::{Author, Delegation, SystemClock, VerifiedRecord, b64};
@@ -52,6 +55,7 @@ async fn supervised() -> (TestRelay, Arc<Daemon>, CancellationToken) {
     let shutdown = CancellationToken::new();
     let host = Host {
         lifecycle: Some(Lifecycle::new(Token::new(LIFECYCLE), None, shutdown.clone()).unwrap()),
+        channel: None,
         daemon: Some(daemon.clone()),
         signer: Some(daemon.clone()),
     };

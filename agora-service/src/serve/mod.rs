@@ -80,7 +80,8 @@ impl Serve {
         .await?;
         let vault = Arc::new(Vault::new(relay.clone(), vault_store.clone()));
         let tokens = TokenFiles::open(named_tokens, data_dir.path())?;
-        let daemon = host.daemon.clone();
+        let (daemon, channel) = (host.daemon.clone(), host.channel.clone());
+        let _bind_file = host::BindFile::write(&host, listener.local_addr()?)?;
         let api = Api::new(ApiParts {
             relay: relay.clone(),
             vault: vault.clone(),
@@ -115,10 +116,15 @@ impl Serve {
         );
         let at_start = serde_json::to_value(&settings)?;
         let reloader = Reloader { hangup, sources: self.sources, at_start, certificate, tokens };
+        let handlers = api.into_routes();
+        let channel =
+            channel.map(|channel| tokio::spawn(channel.run(relay.clone(), handlers.clone())));
         let upkeep = keep_up(relay, vault, reloader, shutdown.clone());
         // On this thread and not as a task, or accepting would queue behind thousands of requests.
-        let ((), upkeep) =
-            tokio::join!(listener.serve(api.into_routes(), shutdown.clone()), upkeep);
+        let ((), upkeep) = tokio::join!(listener.serve(handlers, shutdown.clone()), upkeep);
+        if let Some(channel) = channel {
+            channel.await?;
+        }
         background.shutdown().await;
         tokio::join!(store.close(), vault_store.close());
         if let Some(router) = router {

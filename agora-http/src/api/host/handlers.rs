@@ -5,13 +5,13 @@ use agora_core::vault::{ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultS
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::HeaderMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::lifecycle::FromDaemon;
 use super::read_body;
 use crate::api::error::Answer;
 use crate::api::vault::DEFAULT_LIMIT;
@@ -66,8 +66,7 @@ struct ArtifactRequest {
         (status = 200, description = "The same entry was there already", body = Object),
     )
 )]
-async fn invoke_put(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
-    api.host.check_daemon(&headers)?;
+async fn invoke_put(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
     let upload = api.upload_entry(DAEMON, body, MAX_ENTRY_BYTES + NAMES_BYTES).await?;
     let read = |text: &[u8]| {
         let PutRequest { subject, entry } = read_body(text)?;
@@ -83,12 +82,8 @@ async fn invoke_put(State(api): Shared, headers: HeaderMap, body: Body) -> Answe
     security(("lifecycle_token" = [])),
     responses((status = 200, description = "A page", body = Object))
 )]
-async fn invoke_list(
-    State(api): Shared,
-    headers: HeaderMap,
-    body: Body,
-) -> Answer<Json<ArtifactList>> {
-    let ListRequest { subject, since, limit } = daemons_request(&api, &headers, body).await?;
+async fn invoke_list(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<ArtifactList>> {
+    let ListRequest { subject, since, limit } = daemons_request(&api, body).await?;
     Ok(Json(api.vault.list(&subject, since.as_deref(), limit.unwrap_or(DEFAULT_LIMIT)).await?))
 }
 
@@ -98,8 +93,8 @@ async fn invoke_list(
     security(("lifecycle_token" = [])),
     responses((status = 200, description = "The entry", body = Object))
 )]
-async fn invoke_get(State(api): Shared, headers: HeaderMap, body: Body) -> Answer {
-    let ArtifactRequest { subject, artifact } = daemons_request(&api, &headers, body).await?;
+async fn invoke_get(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
+    let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
     let _turn = api.throttle.entries.wait(DAEMON).await?;
     Ok(json_text(api.vault.get(&subject, &artifact).await?))
 }
@@ -110,17 +105,12 @@ async fn invoke_get(State(api): Shared, headers: HeaderMap, body: Body) -> Answe
     security(("lifecycle_token" = [])),
     responses((status = 200, description = "No read returns it any more", body = Object))
 )]
-async fn invoke_delete(State(api): Shared, headers: HeaderMap, body: Body) -> Answer<Json<Value>> {
-    let ArtifactRequest { subject, artifact } = daemons_request(&api, &headers, body).await?;
+async fn invoke_delete(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<Value>> {
+    let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
     api.vault.delete(&subject, &artifact).await?;
     Ok(Json(json!({ "deleted": true })))
 }
 
-async fn daemons_request<T: DeserializeOwned>(
-    api: &Api,
-    headers: &HeaderMap,
-    body: Body,
-) -> Answer<T> {
-    api.host.check_daemon(headers)?;
+async fn daemons_request<T: DeserializeOwned>(api: &Api, body: Body) -> Answer<T> {
     Ok(read_body(&api.upload(DAEMON, body, NAMES_BYTES).await?.bytes)?)
 }

@@ -1,19 +1,24 @@
 //! The daemon starts and stops the relay.
 
+use std::sync::Arc;
+
 use agora_core::Code;
 use agora_core::vault::Operation;
 use axum::Json;
-use axum::extract::State;
+use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, InvalidHeaderName};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::routes;
 
 use super::Host;
-use crate::api::error::Answer;
+use crate::api::error::{Answer, ApiError};
 use crate::api::tokens::{Token, bearer};
-use crate::api::{Routes, Shared};
+use crate::api::{Api, Routes};
+
+pub(super) const MODULE_ID: &str = "agora-service";
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(init)).routes(routes!(shut_down))
@@ -47,13 +52,25 @@ impl Host {
             shown.is_some_and(|shown| token.matches(shown))
         })
     }
+}
 
-    /// Refuses everyone but the daemon.
-    pub(super) fn check_daemon(&self, headers: &HeaderMap) -> Answer<&Lifecycle> {
-        match &self.lifecycle {
-            None => Err(Code::NotFound.because("no Node supervises this relay").into()),
-            Some(lifecycle) if self.is_daemon(headers) => Ok(lifecycle),
-            Some(Lifecycle { header, .. }) => Err(Code::Unauthorized
+/// Proof that a request is the daemon's: it came by the channel, or shows the lifecycle token.
+#[derive(Clone)]
+pub(super) struct FromDaemon {
+    pub(super) shutdown: CancellationToken,
+}
+
+impl FromRequestParts<Arc<Api>> for FromDaemon {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, api: &Arc<Api>) -> Answer<Self> {
+        match (request.extensions.remove(), &api.host.lifecycle) {
+            (Some(by_channel), _) => Ok(by_channel),
+            (None, None) => Err(Code::NotFound.because("no Node calls this relay by HTTP").into()),
+            (None, Some(Lifecycle { shutdown, .. })) if api.host.is_daemon(&request.headers) => {
+                Ok(Self { shutdown: shutdown.clone() })
+            }
+            (None, Some(Lifecycle { header, .. })) => Err(Code::Unauthorized
                 .because(format!("this needs the lifecycle token in {header}"))
                 .into()),
         }
@@ -65,15 +82,14 @@ impl Host {
     post, path = "/v1/middleware/init", tag = "node", security(("lifecycle_token" = [])),
     responses((status = 200, description = "What this module can do", body = Object))
 )]
-async fn init(State(api): Shared, headers: HeaderMap) -> Answer<Json<Value>> {
-    api.host.check_daemon(&headers)?;
+async fn init(_: FromDaemon) -> Json<Value> {
     let handlers = Operation::ALL.map(|operation| {
         let capability = format!("agora.vault.{operation}");
         json!({ "invoke_path": format!("/v1/middleware/{capability}"), "capability_id": capability })
     });
-    Ok(Json(json!({
+    Json(json!({
         "schema_version": "v1",
-        "module_id": "agora-service",
+        "module_id": MODULE_ID,
         "module_name": "Agora",
         "module_description": "A relay for signed, content-addressed JSON records",
         "capabilities": [{ "capability_id": "agora.relay", "class": "other" }],
@@ -84,7 +100,7 @@ async fn init(State(api): Shared, headers: HeaderMap) -> Answer<Json<Value>> {
             "entry_path": "./",
         }],
         "host_capability_handlers": handlers,
-    })))
+    }))
 }
 
 /// Shut the relay down
@@ -94,7 +110,7 @@ async fn init(State(api): Shared, headers: HeaderMap) -> Answer<Json<Value>> {
     post, path = "/shutdownz", tag = "node", security(("lifecycle_token" = [])),
     responses((status = 200, description = "It has begun to", body = Object))
 )]
-async fn shut_down(State(api): Shared, headers: HeaderMap) -> Answer<Json<Value>> {
-    api.host.check_daemon(&headers)?.shutdown.cancel();
-    Ok(Json(json!({ "status": "stopping" })))
+async fn shut_down(daemon: FromDaemon) -> Json<Value> {
+    daemon.shutdown.cancel();
+    Json(json!({ "status": "stopping" }))
 }

@@ -1,6 +1,7 @@
 //! What a relay offers when an Orbiplex Node supervises it, and signing with a key that is not
 //! the caller's.
 
+mod channel;
 mod handlers;
 mod lifecycle;
 mod signing;
@@ -12,6 +13,7 @@ use agora_core::{Code, Refusal};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::channel::{Channel, Launch};
 pub use self::lifecycle::Lifecycle;
 use super::Routes;
 use crate::client::Daemon;
@@ -21,6 +23,8 @@ use crate::client::Daemon;
 pub struct Host {
     /// Offers the routes that the daemon calls.
     pub lifecycle: Option<Lifecycle>,
+    /// The channel of a newer daemon, for the status.
+    pub channel: Option<Arc<Channel>>,
     /// The daemon, for the state of the relay's passport.
     pub daemon: Option<Arc<Daemon>>,
     /// What `records.sign` signs with.
@@ -28,14 +32,18 @@ pub struct Host {
 }
 
 impl Host {
-    /// The status's `passport`. Only a `trusted` caller learns more than its state.
+    /// The status's `passport`. Only a `trusted` caller learns more than the states.
     pub(super) fn passport(&self, trusted: bool) -> Value {
         let passport = self.daemon.as_ref().map(|daemon| json!(daemon.passport()));
-        match passport {
+        let mut shown = match passport {
             None => json!({ "state": "standalone" }),
             Some(passport) if trusted => passport,
             Some(passport) => json!({ "state": passport["state"] }),
+        };
+        if let Some(channel) = &self.channel {
+            shown["channel"] = if channel.is_attached() { "attached" } else { "detached" }.into();
         }
+        shown
     }
 }
 
