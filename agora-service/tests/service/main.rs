@@ -5,6 +5,7 @@ mod configuration;
 mod durability;
 mod fixture;
 mod https;
+mod released;
 mod router;
 mod tokens;
 mod vault;
