@@ -47,9 +47,12 @@ impl Mirror {
     pub async fn run(self: Arc<Self>, relay: Arc<Relay>) -> Infallible {
         let courier =
             Submitter { upstream: self.upstream.clone(), standing: self.standing.clone() };
-        let forwarder = relay.forward(UPSTREAM, &courier);
+        let forwarding = async {
+            courier.meet_upstream(relay.public_key()).await;
+            relay.forward(UPSTREAM, &courier).run().await
+        };
         tokio::select! {
-            never = forwarder.run() => never,
+            never = forwarding => never,
             never = self.copy(&relay) => never,
         }
     }

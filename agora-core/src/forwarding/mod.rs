@@ -16,7 +16,8 @@ pub trait Courier: Send + Sync {
     /// How much it takes, and how it is paced.
     fn terms(&self) -> Terms;
 
-    /// Makes one request. The records of each topic are in order.
+    /// Makes one request, and never waits to repeat it: by then a record may be hidden, or its
+    /// topic protected. The records of each topic are in order.
     async fn carry(&self, records: &[Outgoing]) -> Result<Reply, StoreError>;
 }
 
@@ -36,8 +37,8 @@ pub struct Terms {
 /// What one request came to.
 #[derive(Debug, Default)]
 pub struct Reply {
-    /// How each record now stands, in order. The topic of one that is left out, or is still
-    /// pending, rests.
+    /// How the leading records now stand, in order. The topic of one that is still pending rests,
+    /// and so does every topic if there are none.
     pub publications: Vec<Publication>,
     /// How long it rests, where the back-off is not to decide.
     pub rest: Option<Duration>,

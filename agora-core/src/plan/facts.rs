@@ -24,7 +24,7 @@ pub struct Needs {
 }
 
 /// The answer to [`Needs`], and what a store always has at hand.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Facts<'a> {
     /// The last position that was given out.
     pub head: Position,

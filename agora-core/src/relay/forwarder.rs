@@ -136,8 +136,9 @@ impl Forwarder<'_> {
                 Some(Setback::Destination) => schedule.handle_outage(reply.rest),
                 _ => schedule.handle_answer(),
             });
-            let waits = |index| {
-                reply.publications.get(index).is_none_or(|one: &Publication| one.state == Pending)
+            let waits = |index| match reply.publications.get(index) {
+                Some(Publication { state, .. }) => *state == Pending,
+                None => reply.publications.is_empty(),
             };
             let held_up: Vec<_> = (0..records.len()).filter(|index| waits(*index)).collect();
             // Sent first and noted second: after a crash in between, the other side sees repeats.

@@ -69,8 +69,9 @@ pub struct Refused {
     /// The cause, in the relay's words.
     #[serde(default)]
     pub message: String,
+    /// How long the relay asks to be left alone.
     #[serde(skip)]
-    retry_after: Option<Duration>,
+    pub retry_after: Option<Duration>,
 }
 
 impl Refused {

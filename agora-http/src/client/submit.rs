@@ -85,39 +85,49 @@ impl Client {
         Ok(outcomes)
     }
 
-    /// Submits one batch from the start of `lines`, and gives its outcomes.
+    /// As [`Client::submit_some`], waiting out what may pass.
     async fn submit_leading(&self, lines: &[&[u8]]) -> Result<Outcomes, ClientError> {
         let (mut failures, mut waits) = (0, 0);
         loop {
-            let batch = self.batch_size.lock().cut(lines);
-            let (body, started) = (batch.join(&b'\n'), Instant::now());
-            let bytes = body.len() + 1;
-            let error =
-                match self.attempt(self.request(Method::POST, &["records"]).body(body)).await {
-                    Ok(answer) => {
-                        self.batch_size.lock().handle_answered(bytes, started.elapsed());
-                        return read_outcomes(&answer, batch.len());
-                    }
-                    Err(error) => error,
-                };
+            let error = match self.submit_some(lines).await {
+                Ok(outcomes) => return Ok(outcomes),
+                Err(error) => error,
+            };
             let (tries, most) = match &error {
-                ClientError::Refused(Refused { status: 413, .. }) if batch.len() > 1 => {
-                    self.batch_size.lock().handle_too_large(bytes);
-                    continue;
-                }
                 ClientError::Refused(Refused { status: 429, .. }) => (&mut waits, MAX_WAITS),
                 error if error.is_transient() => (&mut failures, ATTEMPTS - 1),
                 _ => return Err(error),
             };
-            let pause = error.pause(RETRY, *tries);
-            if pause > SLOW || may_be_a_timeout(&error) {
-                self.batch_size.lock().handle_too_slow(bytes);
-            }
             if *tries == most {
                 return Err(error);
             }
+            tokio::time::sleep(error.pause(RETRY, *tries)).await;
             *tries += 1;
-            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Submits one batch from the start of `lines`, and gives its outcomes. It never waits to try
+    /// again, so a caller can decide anew what is to be sent.
+    pub async fn submit_some(&self, lines: &[&[u8]]) -> Result<Outcomes, ClientError> {
+        loop {
+            let batch = self.batch_size.lock().cut(lines);
+            let (body, started) = (batch.join(&b'\n'), Instant::now());
+            let bytes = body.len() + 1;
+            match self.attempt(self.request(Method::POST, &["records"]).body(body)).await {
+                Ok(answer) => {
+                    self.batch_size.lock().handle_answered(bytes, started.elapsed());
+                    return read_outcomes(&answer, batch.len());
+                }
+                Err(ClientError::Refused(Refused { status: 413, .. })) if batch.len() > 1 => {
+                    self.batch_size.lock().handle_too_large(bytes);
+                }
+                Err(error) => {
+                    if error.pause(RETRY, 0) > SLOW || may_be_a_timeout(&error) {
+                        self.batch_size.lock().handle_too_slow(bytes);
+                    }
+                    return Err(error);
+                }
+            }
         }
     }
 }

@@ -132,11 +132,13 @@ impl TestRelay {
         let data_dir = DataDir::lock(folder.path()).unwrap();
         let store = Arc::new(SqliteStore::open(&data_dir).await.unwrap());
         let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
-        std::fs::write(folder.path().join(DataDir::KEY), key(0).to_pem()).unwrap();
+        // A mirror must differ from its upstream.
+        let key = key(if mirror.is_some() { 100 } else { 0 });
+        std::fs::write(folder.path().join(DataDir::KEY), key.to_pem()).unwrap();
         data_dir.complete().unwrap();
         let (clock, mirror) = (Arc::new(ManualClock::new(start_time())), mirror.map(Arc::new));
         let parts = RelayParts {
-            identity: Identity { relay_id: "test".into(), key: key(0), keeps_local_topics: true },
+            identity: Identity { relay_id: "test".into(), key, keeps_local_topics: true },
             policy,
             store: store.clone(),
             clock: clock.clone(),

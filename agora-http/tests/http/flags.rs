@@ -1,6 +1,4 @@
-//! Premature, revoked, dangling, hidden and erased records.
-
-use std::fs;
+//! Premature, revoked, dangling and hidden records.
 
 use agora_core::policy::{Policy, RevokedId};
 use agora_core::{Author, Delegation, Draft, RecordId};
@@ -150,33 +148,4 @@ async fn trust_decides_whose_markers_count_and_the_operator_outranks_them() {
         refusal(relay.post(&format!("operator/records/{id}/unhide"))).await,
         "401 unauthorized"
     );
-}
-
-#[tokio::test]
-async fn erasing_leaves_a_tombstone_and_no_bytes_in_any_file() {
-    let relay = TestRelay::start().await;
-    let secret = "a-phrase-that-must-go";
-    let records = [1, 500].map(|times| by(1, comment("t", secret.repeat(times))));
-    for record in &records {
-        relay.admit(record).await;
-        relay.publish_all((0..20).map(|n| comment("t", format!("{n} {}", record.id())))).await;
-    }
-    let is_on_disk = || {
-        let mut files =
-            fs::read_dir(relay.folder()).unwrap().map(|file| fs::read(file.unwrap().path()));
-        files.any(|bytes| String::from_utf8_lossy(&bytes.unwrap()).contains(secret))
-    };
-    assert!(is_on_disk());
-    for record in &records {
-        assert_eq!(operate(&relay, record.id(), "erase").await, 204);
-    }
-    assert!(!is_on_disk());
-
-    relay.clock.step(SignedDuration::from_hours(24 * 1000));
-    relay.relay.sweep().await;
-    let (status, gone) = answer(relay.get(&format!("records/{}", records[0].id()))).await;
-    assert_eq!((status, &gone["reason"]), (410, &json!("removed_by_policy")));
-    assert_eq!(refusal(relay.submit(&records[0])).await, "410 record_gone");
-    assert_eq!(operate(&relay, by(1, comment("t", "unknown")).id(), "erase").await, 404);
-    relay.stop().await;
 }

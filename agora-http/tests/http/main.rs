@@ -1,6 +1,7 @@
 //! The relay's routes, over real sockets and a real database, with a clock that the tests move.
 
 mod client;
+mod erasure;
 mod fixture;
 mod flags;
 mod ingest;
@@ -8,6 +9,7 @@ mod limits;
 mod mirror;
 mod node;
 mod pages;
+mod protection;
 mod protocol;
 mod reach;
 mod retention;

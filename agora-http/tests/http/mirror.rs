@@ -131,7 +131,11 @@ async fn submissions_wait_out_an_outage_and_retention_spares_them() {
     assert_eq!(mirror.ids(PAGE).await, [id]);
 
     let upstream = TestRelay::with(Setup { stopped: Some(stopped), ..Setup::default() }).await;
-    eventually(async || state(&mirror, id).await == "forwarded").await;
+    eventually(async || {
+        mirror.clock.step(jiff::SignedDuration::from_secs(10));
+        state(&mirror, id).await == "forwarded"
+    })
+    .await;
     assert_eq!(upstream.ids(PAGE).await, [id]);
     mirror.stop().await;
 }
@@ -150,4 +154,14 @@ async fn a_refused_submission_is_blocked_until_it_is_retried() {
     assert_eq!(answer(retry()).await.0, 401);
     assert_eq!(answer(retry().bearer_auth(OPERATOR)).await.0, 200);
     arrival(&upstream, id).await;
+}
+
+#[tokio::test]
+async fn a_mirror_of_itself_forwards_nothing_and_says_why() {
+    let stopped = TestRelay::start().await.stop().await;
+    let setup = mirroring(stopped.address);
+    let mirror = TestRelay::with(Setup { stopped: Some(stopped), ..setup }).await;
+    let id = mirror.publish(comment("t", "hello")).await;
+    eventually(async || status(&mirror).await["attention"].to_string().contains("itself")).await;
+    assert_eq!(state(&mirror, id).await, "pending");
 }

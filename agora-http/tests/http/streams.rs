@@ -1,14 +1,18 @@
 //! Subscriptions, by server-sent events and by WebSocket.
 
+use std::fs;
+
 use agora_core::RecordId;
+use agora_core::plan::Action;
 use agora_core::policy::Policy;
 use futures_util::StreamExt;
 use jiff::SignedDuration;
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::fixture::{TestRelay, comment, eventually, refusal, settings};
+use crate::fixture::{Setup, Stopped, TestRelay, comment, eventually, refusal, settings};
 
 struct Events {
     response: Response,
@@ -174,4 +178,63 @@ async fn a_websocket_replays_follows_and_says_goodbye() {
     }
     relay.stop().await;
     assert!(matches!(socket.next().await, Some(Ok(Message::Close(Some(_))))));
+}
+
+fn after(relay: &TestRelay, event_id: &impl ToString) -> RequestBuilder {
+    relay.get("topics/t/subscribe").header("last-event-id", event_id.to_string())
+}
+
+#[tokio::test]
+async fn a_link_that_is_lost_before_the_first_record_misses_nothing() {
+    let relay = TestRelay::start().await;
+    relay.publish(comment("t", "old")).await;
+    let opening = Events::open(relay.get("topics/t/subscribe")).await.resume_point;
+    let missed = relay.publish(comment("t", "missed")).await;
+    assert_eq!(Events::open(after(&relay, &opening)).await.ids(1).await, [missed]);
+}
+
+#[tokio::test]
+async fn a_record_that_is_shown_again_reaches_those_who_had_passed_it() {
+    let relay = TestRelay::start().await;
+    let ids = relay.publish_all((0..2).map(|n| comment("t", n))).await;
+    relay.relay.moderate(ids[0], Action::Hide).await.unwrap();
+    let mut live = Events::open(relay.get("topics/t/subscribe")).await;
+    relay.relay.moderate(ids[0], Action::Unhide).await.unwrap();
+    assert_eq!(live.ids(1).await, [ids[0]]);
+    // Whoever names it may have had it at its first position.
+    assert_eq!(Events::open(after(&relay, &ids[0])).await.ids(2).await, [ids[1], ids[0]]);
+}
+
+#[tokio::test]
+async fn after_a_rollback_by_file_copy_a_cursor_goes_on_truly_or_is_refused() {
+    let relay = TestRelay::start().await;
+    relay.publish(comment("t", "in the copy")).await;
+    let early = relay.cursor("topics/t/records").await;
+    let stopped = relay.stop().await;
+    let file = stopped.folder.path().join("agora.sqlite");
+    let copy = fs::read(&file).unwrap();
+    let relay = TestRelay::with(Setup { stopped: Some(stopped), ..Setup::default() }).await;
+    relay.publish(comment("t", "lost")).await;
+    let late = relay.cursor("topics/t/records").await;
+
+    let stopped = Some(relay.stop().await);
+    fs::write(&file, copy).unwrap();
+    let relay = TestRelay::with(Setup { stopped, ..Setup::default() }).await;
+    let new = relay.publish_all((0..3).map(|n| comment("t", n))).await;
+    assert_eq!(refusal(after(&relay, &late)).await, "400 invalid_cursor");
+    assert_eq!(Events::open(after(&relay, &early)).await.ids(3).await, new);
+}
+
+#[tokio::test]
+async fn after_a_restore_the_id_of_a_record_that_came_again_skips_nothing() {
+    let relay = TestRelay::start().await;
+    relay.publish(comment("t", "in the backup")).await;
+    let folder = TempDir::new().unwrap();
+    agora_store::back_up(relay.folder(), folder.path()).await.unwrap();
+    let seen = relay.publish(comment("t", "seen")).await;
+
+    let stopped = Some(Stopped { folder, address: relay.stop().await.address });
+    let relay = TestRelay::with(Setup { stopped, ..Setup::default() }).await;
+    let again = relay.publish_all(["unseen", "seen"].map(|text| comment("t", text))).await;
+    assert_eq!(Events::open(after(&relay, &seen)).await.ids(2).await, again);
 }

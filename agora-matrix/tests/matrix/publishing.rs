@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use agora_core::Code;
+use agora_core::policy::Policy;
 use agora_core::ports::PublicationState as State;
 use agora_matrix::{CarrierVersion, RoomAction, RoomFilter, RoomState};
 use serde_json::json;
 
-use crate::fixture::{Bench, eventually, topic};
+use crate::fixture::{Bench, eventually, listing, topic};
 use crate::stand_in::{Call, Fault, V2, carrier};
 
 fn forbidden(times: usize) -> Vec<Fault> {
@@ -199,4 +200,28 @@ async fn a_join_from_elsewhere_just_after_a_send_is_named_by_another_event() {
     let events = bench.server.events(&topic("a"));
     let restated = json!({"membership": "join", "org.orbiplex.agora.after": events[1]["event_id"]});
     assert_eq!(events[2]["content"], restated);
+}
+
+#[tokio::test]
+async fn the_homeserver_learns_nothing_of_a_protected_topic_until_it_is_shared() {
+    let protecting = |shared| Policy {
+        acl: serde_json::from_value(json!([{ "topic": "hr", "read": "token" }])).unwrap(),
+        share_protected_topics: serde_json::from_value(shared).unwrap(),
+        ..Policy::default()
+    };
+    let bench = Bench::start(|_| ()).await;
+    bench.relay.set_policy(protecting(json!([]))).await.unwrap();
+    let kept = bench.submit("hr").await;
+    // Without its rule now, and listed.
+    let bench = bench.restart(listing(&["hr"])).await;
+    eventually(async || bench.room("hr").await.trouble.is_some()).await;
+    assert_eq!(bench.state(&kept).await, State::NotRequested);
+    assert!(
+        [Call::Resolve, Call::Create].iter().all(|call| bench.server.requests(*call).is_empty())
+    );
+
+    bench.relay.set_policy(protecting(json!(["hr"]))).await.unwrap();
+    let shared = bench.submit("hr").await;
+    bench.hurry_until(async || bench.state(&shared).await == State::Forwarded).await;
+    assert_eq!(bench.server.events(&topic("hr")).len(), 1);
 }

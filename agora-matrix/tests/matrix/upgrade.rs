@@ -5,6 +5,7 @@ use agora_core::ports::{IndexEntry, TransportState};
 use agora_core::{Clock, Draft, SecretKey, SystemClock, VerifiedRecord, b64};
 use agora_matrix::RoomState::{Blocked, Complete, Held, Incomplete, Recovering, Seeking, Stalled};
 use agora_matrix::{Replayed, RoomAction, RoomFilter, WalkKind};
+use agora_store::{DataDir, SqliteVault};
 use serde_json::{Value, json};
 use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions};
 use sqlx::{ConnectOptions, Connection};
@@ -18,6 +19,7 @@ async fn upgraded() -> (Bench, VerifiedRecord) {
     let record = draft.sign(&SecretKey::generate(), SystemClock.now()).unwrap();
     let entry = IndexEntry::of(&record);
     let folder = TempDir::new().unwrap();
+    SqliteVault::open(&DataDir::lock(folder.path()).unwrap()).await.unwrap().close().await;
     let file = SqliteConnectOptions::new().filename(folder.path().join("agora.sqlite"));
     let file = file.create_if_missing(true).auto_vacuum(SqliteAutoVacuum::Incremental);
     let mut db = file.connect().await.unwrap();

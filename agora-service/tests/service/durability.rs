@@ -85,3 +85,67 @@ fn a_backup_restores_records_and_identity_but_not_cursors() {
     assert_eq!(desk.succeed(status)["relay_key"], key);
     desk.fail(&format!("query t --since {cursor}"), "invalid_cursor");
 }
+
+const TOKEN: &str = "--token-file agora-data/operator.token";
+
+#[test]
+fn a_restore_brings_back_nothing_that_was_removed_unless_it_is_told_to() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new --out a.pem");
+    for topic in ["kept", "hidden", "erased"] {
+        desk.text(&format!("publish {topic} --key a.pem --text hello"));
+    }
+    fs::create_dir(desk.path("volume")).unwrap();
+    std::os::unix::fs::symlink("volume", desk.path("backup")).unwrap();
+    desk.text("backup --out backup");
+    desk.text(&format!("admin hide --topic hidden {TOKEN}"));
+    desk.text(&format!("admin erase --yes --topic erased {TOKEN}"));
+    desk.fail("restore backup", "another process is using");
+    relay.stop();
+
+    desk.write("agora-data/operator.token", "replaced");
+    let shown_after = |restore| {
+        desk.text(restore);
+        let (relay, _) = desk.serve(0, LOCAL);
+        let shown = desk.text("export").lines().count();
+        relay.stop();
+        shown
+    };
+    assert_eq!(shown_after("restore backup"), 1);
+    assert_eq!(fs::read(desk.path("agora-data/operator.token")).unwrap(), b"replaced");
+    desk.write("agora-data/agora.sqlite", "");
+    desk.fail("restore backup", "--forget-decisions");
+    assert_eq!(shown_after("restore backup --forget-decisions"), 3);
+}
+
+#[test]
+fn a_directory_that_has_lost_a_file_is_refused_by_every_command() {
+    let desk = Desk::new();
+    desk.serve(0, LOCAL).0.stop();
+    for name in ["relay.key", "agora.sqlite", "agora-vault.v1.sqlite"] {
+        let path = desk.path("agora-data").join(name);
+        let whole = fs::read(&path).unwrap();
+        for lose in [|path| fs::remove_file(path), |path| fs::write(path, "")] {
+            lose(path.clone()).unwrap();
+            desk.fail(&format!("serve {LOCAL} --listen 127.0.0.1:0"), "agora restore");
+            desk.fail("check", "agora restore");
+            desk.fail("restore agora-data --data-dir other", "fails `agora check`");
+        }
+        fs::write(path, whole).unwrap();
+    }
+}
+
+#[test]
+fn protection_moves_with_an_export() {
+    let (old, new) = (Desk::new(), Desk::new());
+    old.write("agora.toml", "[[acl]]\ntopic = 'hr'\nread = 'token'");
+    let _relays = [old.serve(0, &format!("{LOCAL} --config agora.toml")), new.serve(0, LOCAL)];
+    old.text("key new --out a.pem");
+    old.text("publish hr --key a.pem --text salaries");
+    new.write("all.jsonl", old.text(&format!("export {TOKEN}")));
+    new.fail("import all.jsonl", "operator token");
+    new.text(&format!("import all.jsonl {TOKEN}"));
+    new.fail("query hr", "unauthorized");
+    assert!(new.text(&format!("query hr {TOKEN}")).contains("salaries"));
+}

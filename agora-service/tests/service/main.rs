@@ -6,6 +6,7 @@ mod durability;
 mod fixture;
 mod https;
 mod released;
+mod moderation;
 mod router;
 mod tokens;
 mod vault;

@@ -19,6 +19,9 @@ fn sighup_replaces_each_token_whatever_else_is_wrong() {
     desk.write("agora.toml", "mistyped = 1");
     relay.signal(Signal::HUP);
     relay.stderr.wait_for("The old settings stay");
+    let status = desk.agora("admin status --json --token-file new").output().unwrap();
+    let status: serde_json::Value = serde_json::from_slice(&status.stdout).unwrap();
+    assert_eq!(status["causes"], serde_json::json!(["reload_failed"]));
     desk.fail("schemas --token-file old", "token");
     desk.text("schemas --token-file new");
 

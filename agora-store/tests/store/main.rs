@@ -2,4 +2,5 @@
 
 mod claims;
 mod opening;
+mod simulation;
 mod vault;

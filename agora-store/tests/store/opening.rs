@@ -226,3 +226,32 @@ async fn an_audit_finds_each_kind_of_damage() {
         assert!(problems.len() == 1 && problems[0].contains(told), "{statement}: {problems:?}");
     }
 }
+
+#[tokio::test]
+async fn a_journal_that_a_kill_left_is_rolled_back() {
+    let (folder, killed) = (filled().await, TempDir::new().unwrap());
+    // With so small a cache, the change reaches the file before its commit.
+    let unfinished = "PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1; BEGIN;
+                      UPDATE bodies SET body = zeroblob(200000)";
+    let mut connection = connect(folder.path()).await;
+    sqlx::raw_sql(unfinished).execute(&mut connection).await.unwrap();
+    for name in ["agora.sqlite", "agora.sqlite-journal", "agora-vault.v1.sqlite"] {
+        fs::copy(folder.path().join(name), killed.path().join(name)).unwrap();
+    }
+    open(killed.path()).await.unwrap().close().await;
+    let audit = audit(killed.path()).await.unwrap();
+    assert_eq!((audit.records, audit.problem_count), (1, 0));
+}
+
+#[tokio::test]
+async fn a_file_that_was_dumped_and_rebuilt_gets_its_layout_back_after_a_cut_short_attempt() {
+    let folder = filled().await;
+    let as_a_dump_makes_it =
+        "PRAGMA journal_mode = DELETE; PRAGMA page_size = 4096; PRAGMA auto_vacuum = 0; VACUUM";
+    tamper(folder.path(), as_a_dump_makes_it).await;
+    fs::write(folder.path().join("agora.sqlite.upgrade"), "half of it").unwrap();
+    open(folder.path()).await.unwrap().close().await;
+    let layout = sqlx::query_as("SELECT * FROM pragma_page_size, pragma_auto_vacuum");
+    let layout: (u32, u32) = layout.fetch_one(&mut connect(folder.path()).await).await.unwrap();
+    assert_eq!((layout, audit(folder.path()).await.unwrap().records), ((1024, 2), 1));
+}
