@@ -1,18 +1,17 @@
 //! The one gate between any source of records and the store. It does no I/O and reads no clock.
 
 use std::net::IpAddr;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use crate::policy::{self, Policy};
-use crate::ports::{Arrival, Destination, IndexEntry, Reference, Source};
+use crate::entry::{Destination, IndexEntry, Verdict};
+use crate::policy::{self, ClaimNonce, Policy};
 use crate::record::Stamps;
-use crate::scoped_claim::ClaimNonce;
 use crate::{
-    Code, Identity, Record, RecordId, Refusal, Relation, Removal, Topic, VerifiedRecord, quoted,
+    Author, Code, Identity, Record, RecordId, Refusal, Relation, Removal, Topic, VerifiedRecord,
+    quoted,
 };
 
 /// Which token a caller showed.
@@ -35,6 +34,15 @@ pub struct Caller {
     pub is_local: bool,
     /// Their address, for the operator's list of rejections.
     pub address: Option<IpAddr>,
+}
+
+/// Who offered a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// A client, at this address if that is known.
+    Client(Option<IpAddr>),
+    /// The transport of this name.
+    Transport(&'static str),
 }
 
 /// Where a record comes from.
@@ -74,14 +82,30 @@ impl Origin {
 
 /// A verified record that policy lets in. Only admission makes one, and a store takes nothing else.
 #[derive(Debug)]
-pub struct Admitted(Arrival);
+pub struct Admitted {
+    pub(crate) entry: IndexEntry,
+    /// The bytes to store and serve: the canonical form with this relay's stamps.
+    pub(crate) body: Bytes,
+    /// The time in its stamp.
+    pub(crate) received_at: Timestamp,
+    pub(crate) authored_at: Timestamp,
+    pub(crate) author: Author,
+    pub(crate) source: Source,
+    pub(crate) references: Vec<Reference>,
+    /// The nonce that it spends, if it has a scoped claim.
+    pub(crate) claim: Option<ClaimNonce>,
+    /// What it recommends, if it is a moderation marker.
+    pub(crate) verdict: Option<Verdict>,
+    /// Where it is to go if it may, each with the [intent](crate::ports::Transport::intent) to keep.
+    pub(crate) routes: Vec<(Destination, Arc<str>)>,
+}
 
-impl Deref for Admitted {
-    type Target = Arrival;
-
-    fn deref(&self) -> &Arrival {
-        &self.0
-    }
+/// A pointer to another record in the same topic. One that was evicted counts as there.
+#[derive(Debug)]
+pub(crate) struct Reference {
+    pub(crate) target: RecordId,
+    /// The outcome if the target is missing. With `None`, the record is stored as dangling.
+    pub(crate) if_missing: Option<Refusal>,
 }
 
 /// What became of a record that was offered.
@@ -99,6 +123,11 @@ pub struct Receipt {
 }
 
 impl Admitted {
+    /// What it is indexed by.
+    pub fn entry(&self) -> &IndexEntry {
+        &self.entry
+    }
+
     /// The outcome once this copy is stored.
     pub(crate) fn stored(&self) -> Receipt {
         Receipt { id: self.entry.id, body: self.body.clone(), is_new: true }
@@ -163,7 +192,7 @@ impl Gate<'_> {
             if_missing: strict.then(|| dangling(relation, target)).flatten(),
         };
         let entry = IndexEntry::of(record);
-        Ok(Admitted(Arrival {
+        Ok(Admitted {
             body: Stamps::new(now, &identity.relay_id, hops).append_to(record.canonical()).into(),
             received_at: now,
             authored_at: record.authored_at(),
@@ -174,7 +203,7 @@ impl Gate<'_> {
             verdict: policy::verdict_of(record, &entry),
             routes,
             entry,
-        }))
+        })
     }
 
     /// It comes after every other rule, so that no record is deferred that they would refuse.

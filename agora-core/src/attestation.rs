@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use crate::shape::{self, Violation, ensure};
 use crate::{
-    Code, Digest, Identity, Page, PublicKey, Query, RecordId, Refusal, Scope, Signature, b64, json,
-    time,
+    Code, Digest, Identity, PublicKey, Query, RecordId, Refusal, Scope, Signature, b64, json, time,
 };
 
 const ID_PREFIX: &str = "attestation:agora-query:";
@@ -18,15 +17,29 @@ const CURSOR_PRUNED: &str = "result/cursor-pruned";
 const DIGEST: &str = "result/digest";
 const DIGEST_ALGORITHM: &str = "result/digest-alg";
 
+/// What a page's attestation states of it.
+pub(crate) struct Answered<'a> {
+    pub(crate) ids: Vec<RecordId>,
+    /// The position that it starts after.
+    pub(crate) start: u64,
+    pub(crate) next_cursor: Option<&'a str>,
+    pub(crate) cursor_pruned: Option<&'a Value>,
+}
+
 /// The attestation for `page`, in canonical form.
-pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestamp) -> String {
+pub(crate) fn attest(
+    query: &Query,
+    page: &Answered<'_>,
+    relay: &Identity,
+    now: Timestamp,
+) -> String {
     let mut members = describe(query);
     let mut set = |name: &str, value: Value| members.insert(name.to_owned(), value);
-    set("result/count", page.records.len().into());
-    if let Some(cursor) = &page.next_cursor {
-        set(NEXT_CURSOR, cursor.as_str().into());
+    set("result/count", page.ids.len().into());
+    if let Some(cursor) = page.next_cursor {
+        set(NEXT_CURSOR, cursor.into());
     }
-    if let Some(pruned) = &page.cursor_pruned {
+    if let Some(pruned) = page.cursor_pruned {
         set(CURSOR_PRUNED, pruned.clone());
     }
     if query.back.is_some() {
@@ -34,7 +47,7 @@ pub(crate) fn attest(query: &Query, page: &Page, relay: &Identity, now: Timestam
     }
     // The ids are most of the text, and are written once. They sort after every other member but
     // `schema` and `signature`, so those three are appended.
-    let ids = ids_member(page);
+    let ids = ids_member(&page.ids);
     let digest = Digest::of_parts([left_open(&members).as_bytes(), ids.as_bytes(), b"}"]);
     members.extend(
         [
@@ -61,13 +74,13 @@ fn left_open(members: &json::Object) -> String {
     text
 }
 
-fn ids_member(page: &Page) -> String {
-    let mut text = String::with_capacity(32 + 56 * page.records.len());
+fn ids_member(ids: &[RecordId]) -> String {
+    let mut text = String::with_capacity(32 + 56 * ids.len());
     text.push_str(r#","result/record-ids":["#);
-    for (index, record) in page.records.iter().enumerate() {
+    for (index, id) in ids.iter().enumerate() {
         text.push_str(if index == 0 { "\"" } else { ",\"" });
         text.push_str(Digest::PREFIX);
-        b64::append(record.id.0, &mut text);
+        b64::append(id.0, &mut text);
         text.push('"');
     }
     text + "]"

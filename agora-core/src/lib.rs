@@ -30,8 +30,10 @@ mod cursor;
 mod digest;
 #[cfg(test)]
 mod documented;
+mod entry;
 pub mod forwarding;
 mod health;
+mod identity;
 pub mod json;
 mod key;
 mod key_proof;
@@ -51,25 +53,26 @@ mod time;
 mod topic;
 pub mod vault;
 
-pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights};
+pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights, Source};
 pub use attestation::verify_attestation;
 pub use author::{Author, Council};
 pub use backoff::Backoff;
 pub use digest::{Digest, Fingerprint, RecordId};
 pub use health::{Cause, Health, Trouble};
+pub use identity::Identity;
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
 pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
-pub use ports::{Clock, Removal, SystemClock};
+pub use ports::{Clock, SystemClock};
 pub use query::{Filter, Query, Scope};
 pub use record::{
     Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, NymCertificate, Record, Relation,
     VerifiedRecord,
 };
-pub use refusal::{Code, Refusal, quoted};
+pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, Delivery, Flag, Forwarder, Identity, News, Page, Rejection, Relay, RelayParts,
-    Resume, Served, Subscription, Sweep, Target, TopicList,
+    Activity, Batch, Delivery, Flag, Forwarder, News, Page, Rejection, Relay, RelayParts, Resume,
+    Served, Subscription, Sweep, Target, TopicList,
 };
 pub use subject::Subject;
 pub use text_type::InvalidText;

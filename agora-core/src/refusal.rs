@@ -4,7 +4,17 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::{RecordId, Removal};
+use crate::RecordId;
+
+/// Why a record is gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Removal {
+    /// A sweep evicted it.
+    RetentionExpired,
+    /// The operator erased it.
+    RemovedByPolicy,
+}
 
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {

@@ -20,7 +20,7 @@ use crate::{apply, edits, facts};
 
 /// A group takes no further offer once it has this many records, or bytes.
 const GROUP_RECORDS: usize = 1024;
-const GROUP_BYTES: usize = 4 << 20;
+const GROUP_BYTES: u64 = 4 << 20;
 
 type Offer = (Vec<Admitted>, oneshot::Sender<Result<Vec<Outcome>, StoreError>>);
 
@@ -72,7 +72,7 @@ pub(crate) async fn store_group(session: &mut Session<Ledger>) {
         && bytes < GROUP_BYTES
         && let Some((more, reply)) = session.state.shared.offers.lock().pop_front()
     {
-        bytes += more.iter().map(|record| record.body.len()).sum::<usize>();
+        bytes += more.iter().map(|record| record.entry().size).sum::<u64>();
         callers.push((more.len(), reply));
         records.extend(more);
     }

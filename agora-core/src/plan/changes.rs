@@ -7,8 +7,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::facts::{Held, Tombstone};
+use crate::entry::{Destination, Key, Position, Verdict};
 use crate::policy::Protection;
-use crate::ports::{Destination, Key, Position, Verdict};
 use crate::{Fingerprint, RecordId, Removal, Topic};
 
 /// To be applied all or none. No two members speak of the same row, so their order is free.

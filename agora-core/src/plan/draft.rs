@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use super::changes::{Change, Changes, Content, Queued};
 use super::facts::{Facts, Held, Tombstone};
 use super::standing::{Action, Decision, Flags, Standing};
-use crate::policy::{Policy, Protection, Tally};
-use crate::ports::{IndexEntry, Position, Verdict};
-use crate::scoped_claim::ClaimNonce;
+use crate::entry::{IndexEntry, Position, Verdict};
+use crate::policy::{ClaimNonce, Policy, Protection, Tally};
 use crate::{Admitted, Outcome, RecordId, Refusal, Removal, Topic, time};
 
 pub(super) struct Draft<'a> {

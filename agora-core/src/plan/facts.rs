@@ -6,8 +6,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::standing::Flags;
+use crate::entry::{IndexEntry, Key, Position, Verdict};
 use crate::policy::{Cohort, Protections, Tally};
-use crate::ports::{IndexEntry, Key, Position, Verdict};
 use crate::{Fingerprint, RecordId, Removal, Topic};
 
 /// What to look up.

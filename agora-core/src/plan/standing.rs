@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::ports::Verdict;
+use crate::entry::Verdict;
 use crate::{Fingerprint, RecordId, Topic};
 
 /// What keeps a record out of default pages and streams. Stores keep its bits.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::Record;
-use crate::ports::{IndexEntry, Verdict};
+use crate::entry::{IndexEntry, Verdict};
 use crate::shape::{self, Shape, object, required};
 
 const SCHEMA: &str = "moderation-marker.v1";

@@ -2,6 +2,7 @@
 
 mod acl;
 pub(crate) mod age;
+mod claims;
 mod content;
 mod contracts;
 mod marker;
@@ -19,6 +20,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::acl::{AclRule, Readers};
+pub(crate) use self::claims::ClaimNonce;
+pub use self::claims::ScopedClaimPolicy;
 pub use self::contracts::{ContractError, Contracts};
 pub(crate) use self::marker::verdict_of;
 pub use self::protection::{Protection, Protections};
@@ -26,7 +29,6 @@ pub(crate) use self::retention::Bound;
 pub use self::retention::{Cohort, Retention, RetentionRule, Size, Tally, TopicRetention};
 pub use self::revocation::{Revocations, RevokedId};
 pub use self::rules::Rules;
-pub use crate::scoped_claim::ScopedClaimPolicy;
 use crate::vault::VaultPolicy;
 use crate::{Author, Code, Council, Record, Refusal, Topic, TopicPattern, quoted};
 

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::{Rules, age};
-use crate::ports::IndexEntry;
+use crate::entry::IndexEntry;
 use crate::shape::KIND;
 use crate::{Code, Refusal, Topic, TopicPattern};
 

@@ -1,8 +1,8 @@
 //! What the relay needs from the world. Adapters implement these traits.
 
-mod arrival;
 mod clock;
 mod control;
+mod error;
 mod outbox;
 mod signer;
 mod state;
@@ -10,18 +10,16 @@ mod store;
 mod transport;
 mod vault;
 
-pub(crate) use arrival::Reference;
-pub use arrival::{Arrival, IndexEntry, Source, Verdict};
+pub use crate::entry::{Destination, IndexEntry, Key, Position, Verdict};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use control::TransportControl;
-pub use outbox::{
-    Backlog, Destination, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM,
-};
+pub use error::StoreError;
+pub use outbox::{Backlog, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM};
 pub use signer::Signer;
 pub use state::{Edit, Note, TransportState};
 pub use store::{
-    Checkpoint, Commit, CommitListener, Decisions, Found, Key, Listed, Position, Removal, Row,
-    RunId, Scan, Shelf, Slice, Store, StoreError, TopicSummary, Usage, Which,
+    Checkpoint, Commit, CommitListener, Decisions, Found, Listed, Row, RunId, Scan, Shelf, Slice,
+    Store, TopicSummary, Usage, Which,
 };
 pub use transport::{Gauge, TopicUse, Transport, TransportReport};
-pub use vault::{Artifact, Handle, Holdings, Namesakes, Put, VaultStore};
+pub use vault::{Artifact, Handle, Namesakes, Put, VaultStore};

@@ -1,7 +1,5 @@
 //! Records on their way to other relays.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -9,9 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, StoreError};
 use crate::{RecordId, Topic};
-
-/// The name under which the outbox keeps what is to go to one place.
-pub type Destination = Arc<str>;
 
 /// The destination of the homeserver and of a mirror's upstream alike, so that what waits for
 /// the one goes to the other if the relay is switched over.

@@ -1,25 +1,14 @@
 //! The log of records.
 
-use std::error::Error;
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, Outbox, TransportState};
+use super::{Edit, Key, Outbox, Position, StoreError, TransportState};
 use crate::plan::{Changes, Decision, Flags, Planner, Tombstone, Write};
 use crate::policy::{Cohort, Protections, Tally};
-use crate::{
-    Code, Filter, Fingerprint, Outcome, RecordId, Refusal, Scope, Topic, TopicPattern, Trouble,
-};
-
-/// A place in the order of delivery, across all topics. The first is 1, and none is ever reused.
-pub type Position = u64;
-
-/// What a store knows a record by: the position that it first had.
-pub type Key = u64;
+use crate::{Filter, Fingerprint, Outcome, RecordId, Scope, Topic, TopicPattern, Trouble};
 
 /// Tells one run of a store from every other, also from those of its copies.
 pub type RunId = [u8; 16];
@@ -118,40 +107,6 @@ pub trait Store: Outbox + TransportState {
     async fn usage(&self) -> Result<Usage, StoreError>;
 }
 
-/// A store's failure.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum StoreError {
-    /// Too much is waiting. Try again shortly.
-    #[error("the store has too many writes waiting")]
-    Busy,
-    /// Reads go on, and writes will once there is room.
-    #[error("the disk is full")]
-    Full,
-    /// It is shutting down.
-    #[error("the store is closed")]
-    Closed,
-    /// What is stored makes no sense. Only a restore helps.
-    #[error("the database is damaged: {0}")]
-    Corrupt(String),
-    /// The driver or the disk failed.
-    #[error("the database failed: {0}")]
-    Failed(Arc<dyn Error + Send + Sync>),
-}
-
-impl From<StoreError> for Refusal {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Busy | StoreError::Closed => Code::Overloaded.because(error),
-            StoreError::Full => Code::StorageFull.because("the relay's disk is full"),
-            StoreError::Corrupt(_) | StoreError::Failed(_) => {
-                tracing::error!(%error, "a request failed in the store");
-                Code::Internal.because("the relay's store failed; its log has the cause")
-            }
-        }
-        .for_now()
-    }
-}
-
 /// What commits with a transport's records: edits to its state, made from their outcomes. It runs
 /// on the writer's task, so it must not wait.
 pub type Checkpoint = Box<dyn FnOnce(&[Outcome]) -> Vec<Edit> + Send>;
@@ -175,16 +130,6 @@ pub enum Found {
     Record(Row, Position),
     /// Its tombstone.
     Gone(Tombstone),
-}
-
-/// Why a record is gone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Removal {
-    /// A sweep evicted it.
-    RetentionExpired,
-    /// The operator erased it.
-    RemovedByPolicy,
 }
 
 /// A stored record.

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
-use crate::vault::{ArtifactId, Entry, VaultSubject};
+use crate::vault::{ArtifactId, Entry, Holdings, VaultSubject};
 use crate::{Digest, Trouble};
 
 /// Where entries are kept. When a call that changes it returns `Ok`, the change survives a crash
@@ -68,15 +68,6 @@ pub trait VaultStore: Send + Sync {
 
 /// A random number that a store gives an entry. It tells nothing of its subject or its time.
 pub type Handle = i64;
-
-/// A number of entries, and the bytes of their canonical forms.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holdings {
-    /// How many.
-    pub entries: u64,
-    /// How large.
-    pub bytes: u64,
-}
 
 /// What became of an entry that was offered.
 #[derive(Debug)]

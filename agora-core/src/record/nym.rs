@@ -94,7 +94,8 @@ impl NymProof {
         check_scopes(proof, record)
             .and_then(|()| self.check_certificate(&proof[CERTIFICATE], record))
             .map_err(|wrong| invalid(wrong.under(CERTIFICATE)))?;
-        self.scoped_claim.as_ref().map_or(Ok(()), |claim| claim.verify_for(record).map_err(invalid))
+        let Some(claim) = &self.scoped_claim else { return Ok(()) };
+        claim.verify_for(record.members(), record.author(), record.authored_at()).map_err(invalid)
     }
 
     fn check_certificate(&self, certificate: &Value, record: &Record) -> Result<(), Violation> {

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::Relay;
 use crate::policy::Tally;
-use crate::ports::Source;
-use crate::{Author, Code, Refusal, Topic};
+use crate::{Author, Code, Refusal, Source, Topic};
 
 const MAX_REJECTIONS: usize = 1000;
 const MAX_MESSAGE_CHARACTERS: usize = 300;

@@ -6,10 +6,11 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::{Relay, Served};
+use crate::attestation::{Answered, attest};
 use crate::cursor::Cursors;
 use crate::policy::Cohort;
 use crate::ports::{Position, Scan, Shelf, Which};
-use crate::{Caller, Query, Refusal, Scope, attestation};
+use crate::{Caller, Query, Refusal, Scope};
 
 /// A page ends early once its records take this much.
 const MAX_PAGE_BYTES: usize = 2 << 20;
@@ -32,7 +33,6 @@ pub struct Page {
     pub start_cursor: Option<String>,
     /// Whether its topic is for token holders alone.
     pub protected: bool,
-    pub(crate) start: Position,
     pub(crate) cursor_pruned: Option<Value>,
     attestation: String,
 }
@@ -99,20 +99,25 @@ impl Relay {
             self.walk(query, caller, after, head).await?;
 
         let first_available = records.first().map_or(pruned_through + 1, |first| first.position);
-        let mut page = Page {
+        let next_cursor = (reached < head).then(|| cursors.write(reached));
+        let cursor_pruned = since.filter(|since| *since < pruned_through).map(
+            |since| json!({ "requested-from": since + 1, "first-available": first_available }),
+        );
+        let answered = Answered {
+            ids: records.iter().map(|record| record.id).collect(),
+            start: after,
+            next_cursor: next_cursor.as_deref(),
+            cursor_pruned: cursor_pruned.as_ref(),
+        };
+        Ok(Page {
+            attestation: attest(query, &answered, &self.identity, self.now()),
             records,
-            next_cursor: (reached < head).then(|| cursors.write(reached)),
+            next_cursor,
             resume_cursor: cursors.write(reached),
             start_cursor: start.filter(|_| query.back.is_some()).map(|at| cursors.write(at)),
             protected: query.scope.topics().iter().any(|topic| self.is_protected(topic)),
-            start: after,
-            cursor_pruned: since.filter(|since| *since < pruned_through).map(
-                |since| json!({ "requested-from": since + 1, "first-available": first_available }),
-            ),
-            attestation: String::new(),
-        };
-        page.attestation = attestation::attest(query, &page, &self.identity, self.now());
-        Ok(page)
+            cursor_pruned,
+        })
     }
 
     /// Stops short of `head` only before a further record, or when its work runs out.

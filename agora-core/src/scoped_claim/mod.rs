@@ -3,20 +3,17 @@
 //! `docs/scoped-claims.md` defines every byte. A claim is evidence only: each other rule of
 //! admission still applies to its record.
 
-mod policy;
 mod present;
 mod shapes;
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-pub(crate) use self::policy::ClaimNonce;
-pub use self::policy::ScopedClaimPolicy;
 use self::shapes::{LINKABILITY, PRESENTATION_SHAPE, REQUEST_SHAPE};
 use crate::shape::{self, Violation, ensure};
-use crate::{Digest, Fingerprint, Record, Signature, json};
+use crate::{Author, Digest, Fingerprint, Signature, json};
 
 const PROOF: &str = "author/nym-proof";
 const REQUEST: &str = "scoped-claim/request";
@@ -28,8 +25,8 @@ const DOMAIN: &str = "context/domain";
 #[derive(Debug, Clone)]
 pub(crate) struct ScopedClaim {
     nonce: String,
-    issued_at: Timestamp,
-    expires_at: Timestamp,
+    pub(crate) issued_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
     signature: Signature,
 }
 
@@ -63,8 +60,13 @@ impl ScopedClaim {
     }
 
     /// Checks that the claim is its author's, and is about this record and its certificate.
-    pub(crate) fn verify_for(&self, record: &Record) -> Result<(), Violation> {
-        let (proof, author) = (&record.members()[PROOF], record.author());
+    pub(crate) fn verify_for(
+        &self,
+        members: &Map<String, Value>,
+        author: &Author,
+        authored_at: Timestamp,
+    ) -> Result<(), Violation> {
+        let proof = &members[PROOF];
         let presentation = &proof[PRESENTATION];
         let check = || {
             ensure(
@@ -72,9 +74,9 @@ impl ScopedClaim {
                 "subject/id",
                 "is not the author",
             )?;
-            let domain = context_domain(record.members());
+            let domain = context_domain(members);
             ensure(presentation[DOMAIN] == domain, DOMAIN, &format!("must be {domain}"))?;
-            ensure(record.authored_at() < self.expires_at, "expires/at", "is before authored/at")?;
+            ensure(authored_at < self.expires_at, "expires/at", "is before authored/at")?;
             let certified =
                 presentation[MATERIAL]["certificate/digest"] == digest(&proof["nym/certificate"]);
             ensure(certified, MATERIAL, "does not have the digest of nym/certificate")?;
@@ -85,8 +87,8 @@ impl ScopedClaim {
     }
 
     /// Each nym has nonces of its own, so that nobody can spend another's.
-    fn nonce_key(&self, record: &Record) -> Fingerprint {
-        Fingerprint::of("claim-nonce", [record.author().as_str(), &self.nonce])
+    pub(crate) fn nonce_key(&self, author: &Author) -> Fingerprint {
+        Fingerprint::of("claim-nonce", [author.as_str(), &self.nonce])
     }
 }
 

@@ -30,7 +30,7 @@ pub use self::access::{Access, Operation};
 pub use self::entry::{Entry, MAX_ENTRY_BYTES};
 pub use self::names::{ArtifactId, VaultSubject};
 pub use self::passport::{Grant, Passport};
-pub use self::policy::{PassportId, VaultPolicy};
+pub use self::policy::{Holdings, PassportId, VaultPolicy};
 pub use self::sealing::{MAX_PLAINTEXT_BYTES, Undecryptable};
 pub use self::service::{ArtifactList, Deposit, Vault};
 pub use self::writer::Plaintext;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::policy::{PASSPORT_ID_PREFIX, PassportId};
 use super::{Access, Operation, VaultSubject};
 use crate::policy::Policy;
 use crate::shape::{
@@ -23,11 +24,12 @@ const MAX_TEXT_BYTES: usize = 64 << 10;
 const SCHEMA: &str = "capability-passport.v1";
 const CAPABILITY: &str = "agora-vault";
 const PROFILE: &str = "agora-vault@v1";
-const ID_PREFIX: &str = "passport:capability:";
 const ISSUER: &str = "issuer/participant_id";
 
-const ID: Pattern =
-    Pattern { description: "starting with passport:capability:", matches: Passport::is_id };
+const ID: Pattern = Pattern {
+    description: "starting with passport:capability:",
+    matches: PassportId::is_well_formed,
+};
 const NODE: Pattern = Pattern {
     description: "node:did:key:z6Mk…",
     matches: |text| text.strip_prefix("node:").is_some_and(|did| PublicKey::from_did(did).is_ok()),
@@ -86,7 +88,7 @@ impl Passport {
         let serial = b64::encode(random_bytes::<12>());
         let mut terms = json!({
             "schema": SCHEMA,
-            "passport_id": format!("{ID_PREFIX}{CAPABILITY}:{serial}"),
+            "passport_id": format!("{PASSPORT_ID_PREFIX}{CAPABILITY}:{serial}"),
             "node_id": format!("node:{}", holder.did()),
             "capability_id": CAPABILITY,
             "scope": { "allowed_callers": [{ "subject_key": holder.did() }], "profiles": [profile] },
@@ -137,10 +139,6 @@ impl Passport {
             issuer,
             canonical,
         })
-    }
-
-    pub(super) fn is_id(text: &str) -> bool {
-        text.starts_with(ID_PREFIX)
     }
 
     /// The id by which an operator revokes it.

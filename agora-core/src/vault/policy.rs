@@ -6,11 +6,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Passport;
 use crate::policy::Size;
-use crate::ports::Holdings;
 use crate::text_type::text_type;
 use crate::{Author, InvalidText, json};
+
+pub(super) const PASSPORT_ID_PREFIX: &str = "passport:capability:";
+
+/// A number of entries, and the bytes of their canonical forms.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holdings {
+    /// How many.
+    pub entries: u64,
+    /// How large.
+    pub bytes: u64,
+}
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -57,11 +66,17 @@ impl VaultPolicy {
 #[derive(Debug, Clone)]
 pub struct PassportId(pub(super) String);
 
+impl PassportId {
+    pub(super) fn is_well_formed(text: &str) -> bool {
+        text.starts_with(PASSPORT_ID_PREFIX)
+    }
+}
+
 impl FromStr for PassportId {
     type Err = InvalidText;
 
     fn from_str(id: &str) -> Result<Self, InvalidText> {
-        if Passport::is_id(id) {
+        if Self::is_well_formed(id) {
             return Ok(Self(json::nfc(id).into_owned()));
         }
         Err(InvalidText::new(id, "a passport id (passport:capability:…)"))

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, ArtifactId, Entry, MAX_ENTRY_BYTES, Passport, VaultSubject};
-use crate::ports::{Artifact, Handle, Holdings, Put, StoreError, VaultStore};
+use super::{Access, ArtifactId, Entry, Holdings, MAX_ENTRY_BYTES, Passport, VaultSubject};
+use crate::ports::{Artifact, Handle, Put, StoreError, VaultStore};
 use crate::{Cause, Claimant, Code, KeyProof, Query, Refusal, Relay, Trouble, b64, time};
 
 const PURGE_INTERVAL: Duration = Duration::from_mins(1);

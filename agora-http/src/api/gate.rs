@@ -3,8 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
-use agora_core::ports::Source;
-use agora_core::{Claim, Code, Refusal, Rights};
+use agora_core::{Claim, Code, Refusal, Rights, Source};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, Uri};

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use agora_core::policy::{Policy, Readers};
-use agora_core::ports::{Backlog, Holdings, StoreError, TransportReport, Usage};
+use agora_core::ports::{Backlog, StoreError, TransportReport, Usage};
+use agora_core::vault::Holdings;
 use agora_core::{Activity, Cause, Rights, Trouble};
 use axum::extract::State;
 use axum::{Extension, Json};

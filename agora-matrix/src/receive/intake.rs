@@ -93,7 +93,7 @@ impl Intake {
         let (topic, hops) = (topic.clone(), Some(hops.max(1)));
         let origin = Origin::Replica { topic, hops, via: "matrix" };
         let record = self.relay.admit(envelope, &origin).map_err(|why| Refused::from(&why))?;
-        let entry = &self.records.push_mut(record).entry;
+        let entry = self.records.push_mut(record).entry();
         Ok((entry.id, entry.size))
     }
 

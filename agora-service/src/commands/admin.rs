@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::connection::Connection;
 use super::display::{Format, plain};
 use super::moderation::{ModerationCommand, Records};
-use crate::matrix::MatrixAdmin;
+use super::rooms::MatrixAdmin;
 use crate::output;
 
 /// Operate a running relay, with its operator token

@@ -9,7 +9,7 @@ use agora_store::DataDir;
 use anyhow::Context;
 use url::Url;
 
-use super::key::public_key;
+use super::names::public_key;
 use crate::config::DEFAULT_DATA_DIR;
 use crate::{files, output};
 

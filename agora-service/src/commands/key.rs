@@ -8,6 +8,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::display::Format;
+use super::names::public_key;
 use super::nym::Certify;
 use crate::{files, output};
 
@@ -69,13 +70,6 @@ impl KeyCommand {
             }
         }
     }
-}
-
-/// One key, by any of its names: `z6Mk…`, `did:key:z6Mk…` or `participant:did:key:z6Mk…`.
-pub(crate) fn public_key(name: &str) -> Result<PublicKey, agora_core::InvalidText> {
-    let roles = ["participant:", "nym:", "council:", "node:"];
-    let did = roles.iter().find_map(|role| name.strip_prefix(role)).unwrap_or(name);
-    if did.contains(':') { PublicKey::from_did(did) } else { name.parse() }
 }
 
 fn show(key: PublicKey, format: Format) -> anyhow::Result<()> {

@@ -10,11 +10,11 @@ pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod lists;
 mod moderation;
+mod names;
 mod nym;
 pub(crate) mod publish;
 pub(crate) mod read;
+mod rooms;
 pub(crate) mod sign;
 pub(crate) mod tail;
 pub(crate) mod vault;
-
-pub(crate) use self::connection::Connection;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agora_core::{Clock, NymCertificate, PublicKey, SystemClock, TopicPattern};
 use anyhow::Context;
 
-use super::key::public_key;
+use super::names::public_key;
 use crate::{files, output};
 
 /// As a council, certify a key as a pseudonym, and print the certificate

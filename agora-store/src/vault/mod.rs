@@ -4,8 +4,8 @@ pub(crate) mod audit;
 mod read;
 mod write;
 
-use agora_core::ports::{Artifact, Handle, Holdings, Namesakes, Put, StoreError, VaultStore};
-use agora_core::vault::{ArtifactId, Entry, VaultSubject};
+use agora_core::ports::{Artifact, Handle, Namesakes, Put, StoreError, VaultStore};
+use agora_core::vault::{ArtifactId, Entry, Holdings, VaultSubject};
 use agora_core::{Cause, Trouble};
 use async_trait::async_trait;
 use jiff::Timestamp;

@@ -1,8 +1,8 @@
 //! Reading entries.
 
 use agora_core::Digest;
-use agora_core::ports::{Artifact, Handle, Holdings, Namesakes};
-use agora_core::vault::{ArtifactId, VaultSubject};
+use agora_core::ports::{Artifact, Handle, Namesakes};
+use agora_core::vault::{ArtifactId, Holdings, VaultSubject};
 use sqlx::FromRow;
 
 use crate::columns::{self, integer};

@@ -1,8 +1,8 @@
 //! Changing entries, inside the writer's transaction.
 
-use agora_core::ports::{Handle, Holdings, Put};
+use agora_core::ports::{Handle, Put};
 use agora_core::random_bytes;
-use agora_core::vault::{ArtifactId, Entry, VaultSubject};
+use agora_core::vault::{ArtifactId, Entry, Holdings, VaultSubject};
 use jiff::Timestamp;
 use sqlx::SqliteConnection;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use agora_core::policy::{Policy, Size};
-use agora_core::ports::{Holdings, ManualClock, VaultStore};
-use agora_core::vault::{ArtifactId, Entry, Vault, VaultPolicy, VaultSubject};
+use agora_core::ports::{ManualClock, VaultStore};
+use agora_core::vault::{ArtifactId, Entry, Holdings, Vault, VaultPolicy, VaultSubject};
 use agora_core::{Code, Identity, Refusal, Relay, RelayParts, SecretKey};
 use agora_store::{DataDir, SqliteStore, SqliteVault, audit, back_up};
 use jiff::SignedDuration;

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, ensure};
 
 use super::Place;
 use crate::commands::connection::Connection;
-use crate::commands::key::public_key;
+use crate::commands::names::public_key;
 use crate::{files, output};
 
 /// So that a relay cannot keep `look-up` reading for ever.

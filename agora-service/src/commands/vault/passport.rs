@@ -8,7 +8,7 @@ use agora_core::{Clock, PublicKey, SystemClock};
 use anyhow::Context;
 
 use crate::commands::connection::Connection;
-use crate::commands::key::public_key;
+use crate::commands::names::public_key;
 use crate::{files, output};
 
 /// Let the holder of a key use one subject without a token, and print the passport

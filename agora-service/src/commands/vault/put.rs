@@ -9,7 +9,7 @@ use anyhow::Context;
 
 use super::Place;
 use crate::commands::display::Format;
-use crate::commands::key::public_key;
+use crate::commands::names::public_key;
 use crate::{files, output};
 
 /// Sign a file, encrypt it for yourself and others, store it, and print its artifact id

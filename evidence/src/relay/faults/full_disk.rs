@@ -13,6 +13,7 @@ use tokio::process::Command;
 use super::Trial;
 use super::reader::Reader;
 use crate::relay::link;
+use crate::relay::load::until;
 use crate::relay::process::Process;
 use crate::relay::server::{Server, Site};
 
@@ -67,6 +68,7 @@ impl Trial {
         let (disk, site) = SmallDisk::under(self.site("")?).await?;
         let (mut server, mut stored) = (site.start().await?, Vec::new());
         let mut stream = server.subscriber(&link::subscribe_path(TOPIC)).await?;
+        self.free_by_erasing(&server, &disk).await?;
         for room in ROOM_MIB {
             disk.leave(room)?;
             self.fill_up(&server, &disk, &mut stored).await?;
@@ -86,7 +88,7 @@ impl Trial {
         server.site.check(&server.site.data()).await?;
         Ok(format!(
             "Writes got 507 while pages, a stream and `/readyz` went on, and the status said \
-             `degraded`. The first write after space was freed got 201. The relay also started on \
+             `degraded`. Writes resumed after an erasure, and after space was freed. The relay also started on \
              the full disk. It held exactly the {} acknowledged records.",
             stored.len()
         ))
@@ -134,8 +136,28 @@ impl Trial {
         stored: &mut Vec<RecordId>,
     ) -> anyhow::Result<()> {
         disk.free()?;
+        recovery(server).await?;
         stored.push(self.publish(&mut server.link().await?, TOPIC).await?);
-        ensure!(server.status().await?["status"] == "ok", "the status stays degraded");
         Ok(())
     }
+
+    /// Nothing but the relay's own records fills the disk, and nothing else is there to delete.
+    async fn free_by_erasing(&self, server: &Server, disk: &SmallDisk) -> anyhow::Result<()> {
+        let mut link = server.link().await?;
+        while link.exchange(&self.batch("junk", 500).request).await?.lines_with(507) == 0 {}
+        let token = fs::read_to_string(disk.ballast.with_file_name("operator.token"))?;
+        let erase = format!(
+            "POST /v1/agora/operator/records/erase?topic=junk HTTP/1.1\r\nhost: localhost\r\n\
+             authorization: Bearer {}\r\n\r\n",
+            token.trim()
+        );
+        while server.held().await? > 0 {
+            link.exchange(erase.as_bytes()).await?.expect(200).context("erasing on a full disk")?;
+        }
+        recovery(server).await
+    }
+}
+
+async fn recovery(server: &Server) -> anyhow::Result<()> {
+    until("the status to be ok", async || Ok(server.status().await?["status"] == "ok")).await
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::ScopedClaim;
-use crate::policy::Policy;
+use super::Policy;
+use crate::scoped_claim::ScopedClaim;
 use crate::{Code, Fingerprint, Record, Refusal, time};
 
 /// The `[scoped_claims]` table of the configuration.
@@ -104,7 +104,7 @@ impl ScopedClaim {
         } else {
             None
         };
-        Ok(ClaimNonce { key: self.nonce_key(record), expires_at, if_new })
+        Ok(ClaimNonce { key: self.nonce_key(record.author()), expires_at, if_new })
     }
 }
 

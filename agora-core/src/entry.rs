@@ -1,44 +1,19 @@
-//! What admission hands to a store.
+//! What a store knows a record by, apart from its bytes.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::Destination;
-use crate::scoped_claim::ClaimNonce;
-use crate::{Author, Fingerprint, Record, RecordId, Refusal, Topic};
+use crate::{Fingerprint, Record, RecordId, Topic};
 
-/// The contents of an [`Admitted`](crate::Admitted) record.
-#[derive(Debug)]
-pub struct Arrival {
-    /// What to index it by.
-    pub entry: IndexEntry,
-    /// The bytes to store and serve: the canonical form with this relay's stamps.
-    pub body: Bytes,
-    /// The time in its stamp.
-    pub(crate) received_at: Timestamp,
-    pub(crate) authored_at: Timestamp,
-    pub(crate) author: Author,
-    pub(crate) source: Source,
-    pub(crate) references: Vec<Reference>,
-    /// The nonce that it spends, if it has a scoped claim.
-    pub(crate) claim: Option<ClaimNonce>,
-    /// What it recommends, if it is a moderation marker.
-    pub(crate) verdict: Option<Verdict>,
-    /// Where it is to go if it may, each with the [intent](super::Transport::intent) to keep.
-    pub(crate) routes: Vec<(Destination, Arc<str>)>,
-}
+/// A place in the order of delivery, across all topics. The first is 1, and none is ever reused.
+pub type Position = u64;
 
-/// Who offered a record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    /// A client, at this address if that is known.
-    Client(Option<IpAddr>),
-    /// The transport of this name.
-    Transport(&'static str),
-}
+/// What a store knows a record by: the position that it first had.
+pub type Key = u64;
+
+/// The name under which the outbox keeps what is to go to one place.
+pub type Destination = Arc<str>;
 
 /// What a store indexes a record by. It follows from the record alone.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,14 +55,6 @@ impl IndexEntry {
     pub fn signers(&self) -> (Fingerprint, Option<Fingerprint>) {
         (self.author, self.delegation)
     }
-}
-
-/// A pointer to another record in the same topic. One that was evicted counts as there.
-#[derive(Debug)]
-pub(crate) struct Reference {
-    pub(crate) target: RecordId,
-    /// The outcome if the target is missing. With `None`, the record is stored as dangling.
-    pub(crate) if_missing: Option<Refusal>,
 }
 
 /// The operator's word on a record, or a marker's recommendation.
