@@ -47,6 +47,8 @@ pub enum Cause {
     PublicationsOverdue,
     /// The homeserver or the upstream does not answer, or refuses the relay.
     TransportUnreachable,
+    /// The channel to the Node's daemon is not attached.
+    NodeUnreachable,
     /// Records of other relays are known to be missing, or could go missing unnoticed.
     ReplicationIncomplete,
     /// A transport follows or keeps as much as it may.

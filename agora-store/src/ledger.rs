@@ -32,8 +32,26 @@ pub(crate) struct Shared {
     pub(crate) listener: OnceLock<CommitListener>,
     /// An erased record's bytes could not be removed from the files yet.
     pub(crate) scrub_waits: AtomicBool,
-    /// What waits for the next group. Each comes with a job that calls [`store_group`].
-    pub(crate) offers: Mutex<VecDeque<Offer>>,
+    pub(crate) offers: Mutex<Offers>,
+}
+
+/// What waits for the next group. Each offer comes with a job that calls [`store_offer`].
+#[derive(Default)]
+pub(crate) struct Offers {
+    waiting: VecDeque<Offer>,
+    taken: usize,
+}
+
+impl Offers {
+    /// Returns its number.
+    pub(crate) fn push(&mut self, offer: Offer) -> usize {
+        self.waiting.push_back(offer);
+        self.taken + self.waiting.len()
+    }
+
+    fn take(&mut self) -> Option<Offer> {
+        self.waiting.pop_front().inspect(|_| self.taken += 1)
+    }
 }
 
 /// What the writer keeps between its jobs.
@@ -65,19 +83,24 @@ impl Ledger {
     }
 }
 
-/// Commits whatever is waiting, with no timer. An earlier call may have left nothing.
-pub(crate) async fn store_group(session: &mut Session<Ledger>) {
+/// Does nothing if an earlier group took this offer along. Were it to commit later ones, jobs would
+/// leave the queue more slowly than they enter it.
+pub(crate) async fn store_offer(session: &mut Session<Ledger>, number: usize) {
+    while session.state.shared.offers.lock().taken < number {
+        store_group(session).await;
+    }
+}
+
+/// Commits whatever is waiting, with no timer.
+async fn store_group(session: &mut Session<Ledger>) {
     let (mut records, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
     while records.len() < GROUP_RECORDS
         && bytes < GROUP_BYTES
-        && let Some((more, reply)) = session.state.shared.offers.lock().pop_front()
+        && let Some((more, reply)) = session.state.shared.offers.lock().take()
     {
         bytes += more.iter().map(|record| record.entry().size).sum::<u64>();
         callers.push((more.len(), reply));
         records.extend(more);
-    }
-    if callers.is_empty() {
-        return;
     }
     let mut outcomes = write(session, &Write::Offer(records), None).await.map(Vec::into_iter);
     for (count, reply) in callers {

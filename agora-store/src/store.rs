@@ -99,8 +99,8 @@ impl Store for SqliteStore {
         match (write, checkpoint) {
             (Write::Offer(records), None) => {
                 let (ticket, (reply, answer)) = (self.writer.ticket()?, oneshot::channel());
-                self.shared.offers.lock().push_back((records, reply));
-                ticket.spend(ledger::store_group);
+                let number = self.shared.offers.lock().push((records, reply));
+                ticket.spend(async move |session| ledger::store_offer(session, number).await);
                 tokio::select! {
                     biased;
                     answer = answer => answer.unwrap_or(Err(StoreError::Closed)),

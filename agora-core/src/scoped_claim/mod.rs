@@ -9,7 +9,7 @@ mod shapes;
 mod tests;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::shapes::{LINKABILITY, PRESENTATION_SHAPE, REQUEST_SHAPE};
 use crate::shape::{self, Violation, ensure};
@@ -62,7 +62,7 @@ impl ScopedClaim {
     /// Checks that the claim is its author's, and is about this record and its certificate.
     pub(crate) fn verify_for(
         &self,
-        members: &Map<String, Value>,
+        members: &Value,
         author: &Author,
         authored_at: Timestamp,
     ) -> Result<(), Violation> {

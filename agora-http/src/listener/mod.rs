@@ -11,6 +11,7 @@ use agora_core::{Claim, Claimant, Pool, PoolSize, Rank};
 use axum::extract::ConnectInfo;
 use axum::http::Request;
 use axum::http::header::UPGRADE;
+use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
@@ -110,7 +111,16 @@ impl Listener {
     }
 
     /// Serves until `shutdown`, then gives requests in flight three seconds to finish.
-    pub async fn serve(self, routes: axum::Router, shutdown: CancellationToken) {
+    pub fn serve(
+        self,
+        routes: axum::Router,
+        shutdown: CancellationToken,
+    ) -> BoxFuture<'static, ()> {
+        // Boxed, so that it is compiled here and not in the caller's crate, which is optimised less.
+        Box::pin(self.accept(routes, shutdown))
+    }
+
+    async fn accept(self, routes: axum::Router, shutdown: CancellationToken) {
         let (public, share) = (self.limits.max_connections, self.limits.max_per_client);
         let admitted = Pool::new("connections", PoolSize { public, reserve: 0, share });
         let refusing = Arc::new(Semaphore::new(MAX_REFUSING));

@@ -255,3 +255,20 @@ async fn a_file_that_was_dumped_and_rebuilt_gets_its_layout_back_after_a_cut_sho
     let layout: (u32, u32) = layout.fetch_one(&mut connect(folder.path()).await).await.unwrap();
     assert_eq!((layout, audit(folder.path()).await.unwrap().records), ((1024, 2), 1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn steady_writers_never_fill_the_queue() {
+    let folder = TempDir::new().unwrap();
+    let store = Arc::new(open(folder.path()).await.unwrap());
+    let writer = |_| {
+        let store = store.clone();
+        async move {
+            for _ in 0..100 {
+                store.write(Write::Offer(Vec::new()), None).await?;
+            }
+            Ok::<_, StoreError>(())
+        }
+    };
+    let results = (0..64).map(writer).collect::<tokio::task::JoinSet<_>>().join_all().await;
+    assert!(results.iter().all(Result::is_ok), "{results:?}");
+}

@@ -129,7 +129,7 @@ impl Channel {
     }
 
     async fn stay_attached(&self, relay: &Relay, bridge: &Bridge) {
-        let report = |result| relay.health().report(Cause::TransportUnreachable, WORK, &result);
+        let report = |result| relay.health().report(Cause::NodeUnreachable, WORK, &result);
         let mut failures = 0_u32;
         // At `trace`, the WebSocket library would log the token and every frame.
         let attach = || timeout(ATTACH_TIMEOUT, self.attach()).with_subscriber(Dispatch::none());
