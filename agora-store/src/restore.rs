@@ -80,13 +80,11 @@ async fn carry_over(
         Err(error) => tracing::warn!(%error, "cannot read which topics were protected"),
     }
     let mut after = None;
-    while with_decisions {
+    let mut has_more = with_decisions;
+    while has_more {
         let part = decisions::decisions(&mut old.connection, after).await.map_err(unreadable)?;
         store.write(Write::Decide(part.decisions, now), None).await.map_err(failed)?;
-        after = part.next_cursor;
-        if after.is_none() {
-            break;
-        }
+        (has_more, after) = (part.next_cursor.is_some(), part.next_cursor);
     }
     store.scrub().await.map_err(failed)?;
     old.close().await

@@ -3,10 +3,10 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{MATERIAL, PRESENTATION, PROOF, REQUEST, ScopedClaimPolicy, digest, signing_text};
+use super::{MATERIAL, PRESENTATION, PROOF, REQUEST, digest, signing_text};
 use crate::admission::Gate;
 use crate::documented::{changed, key, vector};
-use crate::policy::{AclRule, Policy, RevokedId};
+use crate::policy::{AclRule, Policy, RevokedId, ScopedClaimPolicy};
 use crate::{
     Caller, Code, Council, Draft, Identity, NymCertificate, Origin, Refusal, Rights,
     VerifiedRecord, json,
@@ -106,7 +106,7 @@ fn a_faulty_claim_is_refused_with_the_member_named() {
 #[test]
 fn nonces_are_apart_by_nym() {
     let nonce = |record: VerifiedRecord| {
-        record.nym_proof().unwrap().scoped_claim.as_ref().unwrap().nonce_key(&record)
+        record.nym_proof().unwrap().scoped_claim.as_ref().unwrap().nonce_key(record.author())
     };
     assert_eq!(nonce(claimed(NYM, "one", 99)), nonce(claimed(NYM, "two", 99)));
     assert_ne!(nonce(claimed(NYM, "one", 99)), nonce(claimed(9, "one", 99)));

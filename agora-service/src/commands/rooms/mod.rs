@@ -3,49 +3,23 @@
 mod show;
 
 use std::num::ParseIntError;
-mod show;
-
 use std::str::FromStr;
 
-mod show;
-
 use agora_core::Topic;
-mod show;
-
 use agora_core::ports::Stuck;
-mod show;
-
 use agora_http::client::{Client, ClientError};
-mod show;
-
 use agora_matrix::{
     AuditEntry, MatrixStatus, Replayed, RoomAction, RoomFilter, RoomNumber, RoomOrder, RoomReport,
     RoomResult, RoomTarget,
 };
-mod show;
-
 use anyhow::{Context, bail, ensure};
-mod show;
-
 use clap::{Args, Subcommand};
-mod show;
-
 use reqwest::Method;
-mod show;
-
 use serde::Serialize;
-mod show;
-
 use serde::de::DeserializeOwned;
-mod show;
-
 use serde_json::{Value, json};
 
-mod show;
-
 use super::connection::Connection;
-mod show;
-
 use crate::output;
 
 const ROOMS_PER_PAGE: usize = 500;
