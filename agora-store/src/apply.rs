@@ -218,7 +218,7 @@ fn enqueue(script: &mut Script, Changes { queued, may_leave, .. }: &Changes) {
             let restate = "UPDATE outbox SET state = $2, reason = NULL, message = NULL, attempts = 0
                            WHERE record IN (SELECT value FROM json_each($1)) AND state <> 'forwarded'";
             if let Some(script) = script.for_each(keys, restate) {
-                script.bind(name_of(&new));
+                script.bind(name_of(new));
             }
         }
     });

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use agora_core::plan::{Changes, Facts, Planner, Write};
 use agora_core::policy::{Protection, Protections};
@@ -21,6 +22,9 @@ use crate::{apply, edits, facts};
 /// A group takes no further offer once it has this many records, or bytes.
 const GROUP_RECORDS: usize = 1024;
 const GROUP_BYTES: u64 = 4 << 20;
+const ENOUGH_WRITERS: usize = 32;
+const GATHERING_STEP: Duration = Duration::from_micros(750);
+const GATHERING_STEPS: usize = 4;
 
 type Offer = (Vec<Admitted>, oneshot::Sender<Result<Vec<Outcome>, StoreError>>);
 
@@ -40,6 +44,8 @@ pub(crate) struct Shared {
 pub(crate) struct Offers {
     waiting: VecDeque<Offer>,
     taken: usize,
+    /// How many were in the last group, or waiting at its end.
+    writers: usize,
 }
 
 impl Offers {
@@ -87,11 +93,25 @@ impl Ledger {
 /// leave the queue more slowly than they enter it.
 pub(crate) async fn store_offer(session: &mut Session<Ledger>, number: usize) {
     while session.state.shared.offers.lock().taken < number {
+        gather(&session.state.shared.offers);
         store_group(session).await;
     }
 }
 
-/// Commits whatever is waiting, with no timer.
+/// A commit costs much the same for one record as for thirty, so busy writers wait a moment for one
+/// another. A lone one never waits. The writer has its thread to itself, so it may block.
+fn gather(offers: &Mutex<Offers>) {
+    for _ in 0..GATHERING_STEPS {
+        let offers = offers.lock();
+        if offers.waiting.len() >= offers.writers.min(ENOUGH_WRITERS) {
+            return;
+        }
+        drop(offers);
+        std::thread::sleep(GATHERING_STEP);
+    }
+}
+
+/// Commits whatever is waiting.
 async fn store_group(session: &mut Session<Ledger>) {
     let (mut records, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
     while records.len() < GROUP_RECORDS
@@ -103,6 +123,9 @@ async fn store_group(session: &mut Session<Ledger>) {
         records.extend(more);
     }
     let mut outcomes = write(session, &Write::Offer(records), None).await.map(Vec::into_iter);
+    let mut offers = session.state.shared.offers.lock();
+    offers.writers = callers.len() + offers.waiting.len();
+    drop(offers);
     for (count, reply) in callers {
         let own = outcomes.as_mut().map(|all| all.take(count).collect());
         let _ = reply.send(own.map_err(|error| error.clone()));
@@ -142,7 +165,9 @@ pub(crate) async fn write(
         (false, _) => session.insist(whole).await,
     };
     if let Err(error) = committed {
-        earlier.into_iter().for_each(|(topic, old)| _ = shared.protections.replace(topic, old));
+        for (topic, old) in earlier {
+            shared.protections.replace(topic, old);
+        }
         return Err(error);
     }
 

@@ -50,7 +50,7 @@ impl SqliteStore {
                 )
                 .bind(list(results))
                 .bind(destination)
-                .bind(name_of(&from));
+                .bind(name_of(from));
         });
         if script.is_empty() {
             return Ok(());
@@ -92,7 +92,7 @@ impl Outbox for SqliteStore {
                  FROM waiting WHERE number IS NOT NULL AND found < ?4)
              SELECT key FROM waiting CROSS JOIN topics ON id = number WHERE found > 0 ORDER BY found",
         );
-        let select = select.bind(destination).bind(name_of(&state)).bind(after.map(Topic::as_str));
+        let select = select.bind(destination).bind(name_of(state)).bind(after.map(Topic::as_str));
         self.readers.read(select.bind(integer(limit)), |row| columns::topic(row.try_get(0)?)).await
     }
 
@@ -155,7 +155,7 @@ impl Outbox for SqliteStore {
                      AND topic = (SELECT id FROM topics WHERE key = ?) AND record > ?
                  ORDER BY record LIMIT 1024",
             );
-            let select = select.bind(destination).bind(name_of(&from)).bind(topic.as_str());
+            let select = select.bind(destination).bind(name_of(from)).bind(topic.as_str());
             let select = select.bind(integer(after));
             let rows = self.readers.read(select, |row| Ok((row.try_get(0)?, to.clone()))).await?;
             let Some((last, _)) = rows.last() else { return Ok(()) };

@@ -73,7 +73,7 @@ fn unpack(packed: SqliteRow, only_topic: Option<&Topic>) -> sqlx::Result<Vec<(Ro
     let mut rows = Vec::with_capacity(ids.len());
     for (number, id) in numbers.split(',').zip(ids) {
         let number: u64 = number.parse().map_err(|_| bad_value("records.position"))?;
-        let length = usize::try_from(number % (1 << POSITION_SHIFT) >> LENGTH_SHIFT).unwrap_or(0);
+        let length = usize::try_from((number % (1 << POSITION_SHIFT)) >> LENGTH_SHIFT).unwrap_or(0);
         let packed_length = if length > SMALL_BODY_BYTES { 0 } else { length };
         if length == 0 || packed_length > bodies.len() {
             return Err(bad_value("bodies.body"));

@@ -148,15 +148,15 @@ impl Store for SqliteStore {
 
     async fn look_back(
         &self,
-        shelf: Shelf<'_>,
+        among: Shelf<'_>,
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError> {
-        self.readers.run(|reader| catalog::look_back(reader, shelf, through, count)).await
+        self.readers.run(|reader| catalog::look_back(reader, among, through, count)).await
     }
 
-    async fn list(&self, shelf: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError> {
-        self.readers.run(|reader| catalog::list(reader, shelf, after)).await
+    async fn list(&self, among: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError> {
+        self.readers.run(|reader| catalog::list(reader, among, after)).await
     }
 
     async fn ids(&self, keys: &[Key]) -> Result<Vec<RecordId>, StoreError> {

@@ -131,7 +131,7 @@ impl<S> Session<S> {
         match error {
             StoreError::Full => self.reserve.give_up(),
             StoreError::Failed(_) | StoreError::Busy if !is_io_error => {
-                self.condition.note_failure(&error)
+                self.condition.note_failure(&error);
             }
             _ => self.condition.halt(&error),
         }

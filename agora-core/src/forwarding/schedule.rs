@@ -96,6 +96,13 @@ impl Schedule {
         }
     }
 
+    /// The turns in progress were abandoned. Rests go on, since the other side may have demanded them.
+    pub(crate) fn handle_restart(&mut self) {
+        let is_busy = |_: &Topic, lane: &mut Lane| matches!(lane.state, State::Busy { .. });
+        self.lanes.extract_if(is_busy).for_each(drop);
+        self.leave_out();
+    }
+
     /// The operator asks for `topic` to be tried now.
     pub(crate) fn handle_retry(&mut self, topic: &Topic) {
         if let Some(Lane { state: State::Resting { until }, .. }) = self.lanes.get(topic) {
@@ -112,7 +119,9 @@ impl Schedule {
     }
 
     pub(crate) fn handle_refill(&mut self, topics: &[Topic], is_last: bool) {
-        topics.iter().for_each(|topic| self.handle_news(topic));
+        for topic in topics {
+            self.handle_news(topic);
+        }
         self.round = match self.round.take() {
             Some(round) if !is_last => Some(Round { after: topics.last().cloned(), ..round }),
             round => round.filter(|round| round.is_incomplete).map(|_| Round::default()),
@@ -187,8 +196,8 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn topic(key: impl ToString) -> Topic {
-        key.to_string().parse().unwrap()
+    fn topic(key: impl AsRef<str>) -> Topic {
+        key.as_ref().parse().unwrap()
     }
 
     fn waiting(keys: &[&str]) -> Schedule {
@@ -230,6 +239,16 @@ mod tests {
     }
 
     #[test]
+    fn after_a_restart_the_store_is_asked_for_the_topic_whose_turn_was_abandoned() {
+        let mut schedule = waiting(&["a"]);
+        next_at(&mut schedule, 0);
+        schedule.handle_restart();
+        assert!(schedule.poll_refill().is_some());
+        schedule.handle_refill(&[topic("a")], true);
+        assert_eq!(next_at(&mut schedule, 0).unwrap(), "a");
+    }
+
+    #[test]
     fn only_the_operator_ends_a_rest_and_a_clock_that_is_set_back_changes_none() {
         let mut schedule = waiting(&["a", "b"]);
         for key in schedule.poll_turn(2) {
@@ -255,7 +274,9 @@ mod tests {
     fn more_failing_topics_than_fit_in_memory_all_get_a_turn() {
         let stored: Vec<_> = (0..3 * MAX_LANES).map(|n| topic(format!("{n:06}"))).collect();
         let (mut schedule, mut served) = (waiting(&[]), HashSet::new());
-        stored.iter().for_each(|topic| schedule.handle_news(topic));
+        for topic in &stored {
+            schedule.handle_news(topic);
+        }
         for second in 0..200 {
             schedule.handle_time(Timestamp::from_second(second).unwrap());
             if let Some((after, limit)) = schedule.poll_refill() {

@@ -128,7 +128,9 @@ impl<'a> Draft<'a> {
         if !queued.is_empty() {
             let held = records.iter().filter_map(|change| change.after.as_ref());
             let flags: HashMap<_, _> = held.map(|held| (held.key, held.flags)).collect();
-            queued.iter_mut().for_each(|row| row.may_leave = flags[&row.key].may_leave());
+            for row in queued {
+                row.may_leave = flags[&row.key].may_leave();
+            }
         }
         self.changes
     }

@@ -103,12 +103,16 @@ impl Planner {
         match write {
             Write::Offer(records) => outcomes.extend(records.iter().map(|one| draft.offer(one))),
             Write::Decide(decisions, now) => {
-                decisions.iter().for_each(|decision| draft.decide(decision, *now));
+                for decision in decisions {
+                    draft.decide(decision, *now);
+                }
             }
             Write::Evict(ids, now) => ids.iter().for_each(|id| draft.evict(*id, *now)),
             Write::Review(ids, now) => ids.iter().for_each(|id| draft.review(*id, Some(*now))),
             Write::Protect(topics) => {
-                topics.iter().for_each(|(topic, protection)| draft.protect(topic, *protection));
+                for (topic, protection) in topics {
+                    draft.protect(topic, *protection);
+                }
             }
         }
         (outcomes, draft.finish())

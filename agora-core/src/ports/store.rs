@@ -66,16 +66,16 @@ pub trait Store: Outbox + TransportState {
     /// Matching records in order of position.
     async fn scan(&self, scan: Scan<'_>) -> Result<Slice, StoreError>;
 
-    /// The position of the record that has `count` later ones of `shelf` up to `through`.
+    /// The position of the record that has `count` later ones of `among` up to `through`.
     async fn look_back(
         &self,
-        shelf: Shelf<'_>,
+        among: Shelf<'_>,
         through: Position,
         count: usize,
     ) -> Result<Option<Position>, StoreError>;
 
-    /// The first few hundred records of `shelf` after the place `after`.
-    async fn list(&self, shelf: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError>;
+    /// The first few hundred records of `among` after the place `after`.
+    async fn list(&self, among: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError>;
 
     /// The ids of those of `keys` that are still held, in order.
     async fn ids(&self, keys: &[Key]) -> Result<Vec<RecordId>, StoreError>;

@@ -244,7 +244,7 @@ impl Feed {
             };
             match read {
                 Ok(delivery) => {
-                    after = self.offer(relay, Delivery { after, ..delivery }, retractions)
+                    after = self.offer(relay, Delivery { after, ..delivery }, retractions);
                 }
                 Err(error) => {
                     tracing::error!(%error, "cannot read the news for subscribers");

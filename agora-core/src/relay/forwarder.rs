@@ -21,7 +21,7 @@ const BREATH: Duration = Duration::from_millis(250);
 /// The clock is read at least this often, since it may step.
 const IDLE: Duration = Duration::from_secs(1);
 
-/// One destination's schedule, while a [`Forwarder`] serves it.
+/// One destination's schedule, from when a [`Forwarder`] first serves it.
 #[derive(Default)]
 pub(super) struct Lanes {
     schedule: Mutex<Option<Schedule>>,
@@ -40,7 +40,9 @@ impl Lanes {
     }
 
     pub(super) fn retry(&self, topic: &Topic) {
-        self.schedule.lock().as_mut().map(|schedule| schedule.handle_retry(topic));
+        if let Some(schedule) = &mut *self.schedule.lock() {
+            schedule.handle_retry(topic);
+        }
         self.news.notify_one();
     }
 }
@@ -58,7 +60,8 @@ impl Relay {
     /// for each at a time.
     pub fn forward<'a>(&'a self, destination: &'a str, courier: &'a dyn Courier) -> Forwarder<'a> {
         let lanes = &self.lanes[destination];
-        *lanes.schedule.lock() = Some(Schedule::new(courier.terms().backoff));
+        let fresh = || Schedule::new(courier.terms().backoff);
+        lanes.schedule.lock().get_or_insert_with(fresh).handle_restart();
         Forwarder { relay: self, destination, lanes, courier }
     }
 }

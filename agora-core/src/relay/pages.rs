@@ -89,8 +89,8 @@ impl Relay {
         let start = match (query.back, &query.scope) {
             (Some(count), Scope::Topic(topic)) => {
                 let cohort = Cohort::Topic(topic.clone(), query.filter.kind.clone());
-                let shelf = Shelf::Cohort(&cohort, which(query));
-                self.store.look_back(shelf, since.unwrap_or(head), count).await?
+                let earlier = Shelf::Cohort(&cohort, which(query));
+                self.store.look_back(earlier, since.unwrap_or(head), count).await?
             }
             _ => since,
         };

@@ -42,7 +42,9 @@ struct Progress {
 impl Sweeper {
     pub(super) fn note_growth<'a>(&self, topics: impl Iterator<Item = &'a Topic>) {
         let mut grown = self.grown.lock();
-        grown.as_mut().map(|grown| grown.extend(topics.cloned()));
+        if let Some(grown) = &mut *grown {
+            grown.extend(topics.cloned());
+        }
         grown.take_if(|grown| grown.len() > MAX_GROWN);
     }
 
@@ -134,11 +136,10 @@ impl Pass<'_> {
 
     /// Evicts what has reached `age` past the key `after`, and returns where to go on next time.
     async fn expire(&mut self, age: Duration, mut after: Key) -> Result<Key, StoreError> {
-        let (limit, shelf) =
-            (time::before(self.now, age), Shelf::Cohort(&Cohort::Store, Which::All));
+        let (limit, all) = (time::before(self.now, age), Shelf::Cohort(&Cohort::Store, Which::All));
         let mut first_spared = None;
         loop {
-            let listed = self.relay.store.list(shelf, after).await?;
+            let listed = self.relay.store.list(all, after).await?;
             let (mut doomed, mut is_done) = (Vec::new(), listed.is_empty());
             for record in &listed {
                 // A stamp from when the clock ran ahead says nothing of the records behind it.
@@ -227,7 +228,9 @@ impl Pass<'_> {
             let store = &self.relay.store;
             let ids = store.ids(&doomed.iter().map(|one| one.key).collect::<Vec<_>>()).await?;
             store.write(Write::Evict(ids, self.now), None).await?;
-            doomed.iter().for_each(|record| self.evicted += Tally::of_one(record.size));
+            for record in doomed {
+                self.evicted += Tally::of_one(record.size);
+            }
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ impl Tail {
     pub(super) fn extend<'a>(
         &mut self,
         changes: &'a Changes,
-        head: Position,
+        through: Position,
         wanted: impl Fn(&Topic) -> bool,
     ) -> Vec<&'a Topic> {
         let mut topics = Vec::new();
@@ -44,7 +44,7 @@ impl Tail {
                     });
                 }
                 // It has moved, and only the store has its body.
-                None => self.complete_after = head,
+                None => self.complete_after = through,
             }
         }
         while self.bytes > MAX_BYTES {

@@ -35,9 +35,9 @@ pub(super) struct Snapshot {
 impl Snapshot {
     pub(super) async fn take(Api { relay, vault, .. }: &Api) -> Result<Self, StoreError> {
         let backlog = relay.store().backlog().await?;
-        let mut reports = join_all(relay.transports().iter().map(|one| one.report())).await;
+        let reports = join_all(relay.transports().iter().map(|one| one.report())).await;
         let mut troubles = [relay.troubles(&backlog), vault.troubles()].concat();
-        reports.iter_mut().for_each(|report| troubles.append(&mut report.troubles));
+        troubles.extend(reports.iter().flat_map(|report| report.troubles.clone()));
         Ok(Self {
             usage: relay.store().usage().await?,
             vault: vault.holdings().await?,

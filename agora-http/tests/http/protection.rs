@@ -47,7 +47,7 @@ async fn a_mirror_protects_what_its_upstream_comes_to_protect() {
     let url = format!("http://{}", upstream.address).parse().unwrap();
     let client = Client::new(url, tls::trusting(None).unwrap(), Some(OPERATOR)).unwrap();
     let (mirror, policy) = (Some(Mirror::new(client, &[topic("t")], 0)), reading("public"));
-    let mirror = TestRelay::with(Setup { mirror, policy, ..Setup::default() }).await;
+    let mirror = TestRelay::with(Setup { policy, mirror, ..Setup::default() }).await;
     let open = upstream.publish(comment("t", "open")).await;
     eventually(async || mirror.ids(PAGE).await == [open]).await;
 

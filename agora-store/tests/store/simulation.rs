@@ -125,7 +125,7 @@ async fn two_relays_converge_in_order_and_keep_back_what_must_stay() {
                         written.push((topic, side, record.id()));
                     }
                 }
-                // As after a crash, which forgets the schedule.
+                // As when its task has died, and is started again.
                 4 if step < 200 => forwarders[side] = start(side),
                 5 if step < 200 => clock.step(SignedDuration::from_secs(-20)),
                 5..8 => clock.step(SignedDuration::from_secs(10)),
