@@ -39,7 +39,10 @@ const PAGES = {
     prints: "1 new",
   },
   "docs/operating.md": {
-    given: "agora key new --out moderator.pem; id=$(agora publish t --key moderator.pem --text a)",
+    given: `SPAMMER=$(agora key new --out moderator.pem)
+      id=$(agora publish t --key moderator.pem --text a)
+      export AGORA_TOKEN_FILE=agora-data/operator.token
+      OTHER=$AGORA_RELAY; ln -s $AGORA_TOKEN_FILE other.token`,
     fill: { " ID ": ' "$id" ' },
     prints: "0 problems",
   },
