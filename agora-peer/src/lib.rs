@@ -7,6 +7,7 @@ mod standing;
 use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use agora_core::ports::{Destination, TopicUse, Transport, TransportReport, UPSTREAM};
 use agora_core::{Record, Refusal, Relay, Topic};
@@ -23,6 +24,7 @@ pub struct Mirror {
     upstream: Client,
     /// Listed topics, and as many more as clients' use may add.
     most_topics: usize,
+    follows_unlisted: bool,
     standing: Arc<Standing>,
     new_topics: Notify,
 }
@@ -38,6 +40,7 @@ impl Mirror {
         Self {
             upstream,
             most_topics: topics.len().saturating_add(most_unlisted),
+            follows_unlisted: most_unlisted > 0,
             standing: Arc::new(Standing::new(topics)),
             new_topics: Notify::new(),
         }
@@ -90,9 +93,14 @@ impl Transport for Mirror {
 
     fn notice(&self, topic: &Topic, _: TopicUse) {
         let mut topics = self.standing.topics.lock();
-        if topics.len() < self.most_topics && !topics.contains_key(topic) {
+        if !self.follows_unlisted || topics.contains_key(topic) {
+            return;
+        }
+        if topics.len() < self.most_topics {
             topics.insert(topic.clone(), Following::default());
             self.new_topics.notify_one();
+        } else {
+            self.standing.is_full.store(true, Ordering::Relaxed);
         }
     }
 

@@ -1,8 +1,9 @@
 //! How copying and forwarding stand, for the status and for `/metrics`.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use agora_core::Cause::{ReplicationIncomplete, TransportUnreachable};
+use agora_core::Cause::{ReplicationIncomplete, TransportAtLimit, TransportUnreachable};
 use agora_core::ports::{Gauge, TransportReport};
 use agora_core::{Topic, quoted};
 use parking_lot::Mutex;
@@ -14,6 +15,8 @@ const MAX_NAMED: usize = 5;
 
 pub(crate) struct Standing {
     pub(crate) topics: Mutex<BTreeMap<Topic, Following>>,
+    /// A client has used a topic that there was no room to follow.
+    pub(crate) is_full: AtomicBool,
     forwarding_trouble: Mutex<Option<String>>,
 }
 
@@ -34,7 +37,8 @@ pub(crate) struct Following {
 
 impl Standing {
     pub(crate) fn new(topics: BTreeMap<Topic, Following>) -> Self {
-        Self { topics: Mutex::new(topics), forwarding_trouble: Mutex::default() }
+        let (is_full, forwarding_trouble) = Default::default();
+        Self { topics: Mutex::new(topics), is_full, forwarding_trouble }
     }
 
     pub(crate) fn note(&self, topic: &Topic, change: impl FnOnce(&mut Following)) {
@@ -65,6 +69,9 @@ impl Standing {
             }
         });
         let waits = |trouble| TransportUnreachable.because(format!("Forwarding waits: {trouble}."));
+        let full = "Clients use more topics than upstream_max_unlisted_topics, and the rest are not \
+                    followed; raise it, or list them in canonical_topics.";
+        let full = self.is_full.load(Ordering::Relaxed).then(|| TransportAtLimit.because(full));
         let gauge = |name, help, count: fn(&Following) -> u64| Gauge {
             name,
             help,
@@ -74,7 +81,7 @@ impl Standing {
             name: "mirror",
             connected: forwarding.is_none()
                 && (topics.is_empty() || topics.values().any(|topic| topic.trouble.is_none())),
-            troubles: of_topics.take(MAX_NAMED).chain(forwarding.map(waits)).collect(),
+            troubles: of_topics.take(MAX_NAMED).chain(forwarding.map(waits)).chain(full).collect(),
             gauges: vec![
                 gauge("mirror_topics", "Topics followed", |_| 1),
                 gauge("mirror_topics_behind", "Topics not on a live stream", |t| (!t.live).into()),

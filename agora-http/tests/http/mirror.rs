@@ -63,6 +63,7 @@ async fn it_follows_a_bounded_number_of_topics_on_first_read() {
     arrival(&mirror, id).await;
     let followed = status(&mirror).await["transport"]["details"]["topics"].take();
     assert_eq!(followed.as_object().unwrap().keys().collect::<Vec<_>>(), ["asked", "t"]);
+    assert_eq!(status(&mirror).await["causes"], json!(["transport_at_limit"]));
 }
 
 #[tokio::test]

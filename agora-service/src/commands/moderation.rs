@@ -63,8 +63,8 @@ impl Records {
             let part: Batch = client.call_json(request).await.with_context(stopped)?;
             done = Batch { records: done.records + part.records, ..part };
             if done.next_cursor.is_none() {
-                let verb = if self.dry_run { "would be" } else { "are" };
-                return Ok(output::line(format_args!("{} records {verb} {result}", done.records))?);
+                let verb = if self.dry_run { "that would be " } else { "" };
+                return Ok(output::line(format_args!("records {verb}{result}: {}", done.records))?);
             }
         }
     }
@@ -131,7 +131,7 @@ async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
             .await?;
         taken += part.decisions.len();
     }
-    output::line(format_args!("{taken} decisions hold"))?;
-    ensure!(refused == 0, "{refused} lines were left out");
+    output::line(format_args!("decisions taken: {taken}"))?;
+    ensure!(refused == 0, "lines left out: {refused}");
     Ok(())
 }

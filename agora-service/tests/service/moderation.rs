@@ -32,13 +32,16 @@ fn a_spammer_is_blocked_and_cleared_away_here_and_elsewhere() {
     let told = ["reason", "source", "address", "topic/key", "author"].map(|name| &latest[name]);
     assert_eq!(json!(told), json!(["topic_acl_denied", "http", "127.0.0.1", "town", spammer]));
 
-    assert_eq!(desk.text(&format!("admin erase --dry-run {author}")), "3 records would be erased");
+    assert_eq!(
+        desk.text(&format!("admin erase --dry-run {author}")),
+        "records that would be erased: 3"
+    );
     desk.fail(&format!("admin erase {author}"), "--yes");
-    assert_eq!(desk.text(&format!("admin hide {author}")), "3 records are hidden");
+    assert_eq!(desk.text(&format!("admin hide {author}")), "records hidden: 3");
     let listed = desk.succeed("topics --json");
     assert_eq!(json!([listed["topic/key"], listed["count"]]), json!(["town", 1]));
     let junk = format!("admin erase --yes --topic 'junk/*' {TOKEN}");
-    assert_eq!(desk.text(&junk), "2 records are erased");
+    assert_eq!(desk.text(&junk), "records erased: 2");
 
     let decisions = desk.text(&format!("admin moderation export {TOKEN}"));
     other.write("decisions.jsonl", format!("\u{feff}{}\r\n{{}}", decisions.replace('\n', "\r\n")));
