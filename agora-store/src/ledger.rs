@@ -22,9 +22,9 @@ use crate::{apply, edits, facts};
 /// A group takes no further offer once it has this many records, or bytes.
 const GROUP_RECORDS: usize = 1024;
 const GROUP_BYTES: u64 = 4 << 20;
-const ENOUGH_WRITERS: usize = 32;
-const GATHERING_STEP: Duration = Duration::from_micros(750);
-const GATHERING_STEPS: usize = 4;
+const ENOUGH_WRITERS: usize = 64;
+const GATHERING_STEP: Duration = Duration::from_millis(1);
+const GATHERING_STEPS: usize = 5;
 
 type Offer = (Vec<Admitted>, oneshot::Sender<Result<Vec<Outcome>, StoreError>>);
 
@@ -98,7 +98,7 @@ pub(crate) async fn store_offer(session: &mut Session<Ledger>, number: usize) {
     }
 }
 
-/// A commit costs much the same for one record as for thirty, so busy writers wait a moment for one
+/// Records of one commit share its fsync and many of its pages, so busy writers wait a moment for one
 /// another. A lone one never waits. The writer has its thread to itself, so it may block.
 fn gather(offers: &Mutex<Offers>) {
     for _ in 0..GATHERING_STEPS {

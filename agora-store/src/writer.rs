@@ -20,7 +20,7 @@ use crate::script::Script;
 /// Calls that may wait for the writer.
 const QUEUE: usize = 1024;
 /// SQLite restarts its log only at a moment without readers, and a busy relay may have none.
-const OVERGROWN_LOG_BYTES: u64 = 32 << 20;
+const OVERGROWN_LOG_BYTES: u64 = 48 << 20;
 /// A backup holds its snapshot for long. Waiting for it at every commit would stall ingest.
 const TRUNCATION_PAUSE: Duration = Duration::from_secs(5);
 
