@@ -227,8 +227,8 @@ impl Inspection {
 
     async fn snapshot_into(&mut self, target: &Path) -> Result<(), OpenError> {
         private_file(target).map_err(|cause| OpenError::io(target, cause))?;
-        let copy =
-            sqlx::query("VACUUM INTO CAST(? AS TEXT)").bind(target.as_os_str().as_encoded_bytes());
+        let copy = sqlx::query("VACUUM INTO CAST(? AS TEXT)")
+            .bind(no_uri(target).into_os_string().into_encoded_bytes());
         let copied = copy.execute(&mut self.connection).await;
         copied.map(drop).map_err(|error| OpenError::sql(&self.path, error))
     }
@@ -258,6 +258,11 @@ pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// SQLite reads a name that starts with `file:` as a URI, which may lead elsewhere.
+pub(crate) fn no_uri(path: &Path) -> PathBuf {
+    Path::new(".").join(path)
+}
+
 /// The size of a file, or 0 if it is not there.
 pub(crate) fn file_size(path: &Path) -> u64 {
     path.metadata().map_or(0, |file| file.len())
@@ -269,7 +274,7 @@ pub(crate) fn size_with_log(path: &Path) -> u64 {
 
 fn options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
-        .filename(path)
+        .filename(no_uri(path))
         .pragma("cache_size", "-16384")
         .pragma("temp_store", "MEMORY")
         // What is deleted must not stay in free pages, where a later erasure would miss it.

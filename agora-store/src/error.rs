@@ -43,7 +43,8 @@ pub enum OpenError {
     /// A restore cannot carry over what was decided in the directory.
     #[error(
         "the hides, erasures and deletions there cannot be read: {0}. To restore without them, \
-         which brings back what they removed, add --forget-decisions"
+         which brings back what they removed, add --forget-unreadable for that file's alone, \
+         or --forget-decisions for all"
     )]
     Decisions(Box<Self>),
     /// Its format is one that this version does not know.

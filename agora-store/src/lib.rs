@@ -43,6 +43,6 @@ pub use backup::back_up;
 pub use data_dir::DataDir;
 pub use error::OpenError;
 pub use findings::Audit;
-pub use restore::restore;
+pub use restore::{Forget, restore};
 pub use store::SqliteStore;
 pub use vault::SqliteVault;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agora_core::plan::Write;
+use agora_core::plan::{Planner, Write};
 use agora_core::policy::Protection;
 use agora_core::ports::{Store, StoreError};
 use jiff::Timestamp;
@@ -12,36 +12,44 @@ use sqlx::{Connection, SqliteConnection};
 use crate::backup::back_up;
 use crate::data_dir::{self, DataDir, make_private_folder, sync};
 use crate::database::{
-    Database, Format, Inspection, RECORDS, VAULT, beside, fold_log, put_in_place,
+    Database, Format, Inspection, RECORDS, VAULT, beside, fold_log, no_uri, put_in_place,
 };
 use crate::error::OpenError;
 use crate::store::SqliteStore;
-use crate::{columns, decisions};
+use crate::{columns, decisions, facts};
 
-/// Makes `directory` hold what `backup` does, less what was hidden, erased or deleted in it
-/// unless `forget_decisions`. Its operator token and its protected topics stay. Returns where
-/// the replaced files are, if there were any.
+/// Which of a directory's decisions a restore may give up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Forget {
+    /// None.
+    Nothing,
+    /// Those of a database that cannot be opened.
+    Unreadable,
+    /// All.
+    Everything,
+}
+
+/// Makes `directory` hold what `backup` does, less what was hidden, erased or deleted in it. Its
+/// operator token and its protected topics stay. Returns where the replaced files are, if there
+/// were any.
 ///
 /// All is prepared apart, and each file is then swapped whole, so it is safe to repeat.
 pub async fn restore(
     backup: &Path,
     directory: &DataDir,
-    forget_decisions: bool,
+    forget: Forget,
     now: Timestamp,
 ) -> Result<Option<PathBuf>, OpenError> {
-    let unreadable = |error| OpenError::Decisions(Box::new(error));
-    let keeps = !forget_decisions && !directory.is_new();
-    let records = read(&RECORDS, directory).await;
-    let (records, vault) = if keeps {
-        (
-            Some(records.map_err(unreadable)?),
-            Some(read(&VAULT, directory).await.map_err(unreadable)?),
-        )
-    } else {
-        (records.ok(), None)
+    let forget = if directory.is_new() { Forget::Everything } else { forget };
+    let keeps = forget != Forget::Everything;
+    let read = async |format| match read(format, directory).await {
+        Err(error) if forget == Forget::Nothing => Err(OpenError::Decisions(Box::new(error))),
+        found => Ok(found.ok()),
     };
+    let records = read(&RECORDS).await?;
+    let vault = if keeps { read(&VAULT).await? } else { None };
 
-    let staging = directory.path().join("restoring");
+    let staging = directory.path().join(".agora-restore-staging");
     let _ = fs::remove_dir_all(&staging);
     let prepare = async {
         back_up(backup, &staging).await?;
@@ -78,6 +86,11 @@ async fn carry_over(
         Ok(topics) => store.write(Write::Protect(topics), None).await.map(drop).map_err(failed)?,
         Err(error) if with_decisions => return Err(unreadable(error)),
         Err(error) => tracing::warn!(%error, "cannot read which topics were protected"),
+    }
+    if with_decisions {
+        // A moderator's verdict counts only while the store knows to trust them.
+        let standing = facts::standing(&mut old.connection).await.map_err(unreadable)?;
+        store.adopt(Planner::offline(standing)).await.map_err(failed)?;
     }
     let mut after = None;
     let mut has_more = with_decisions;
@@ -116,8 +129,9 @@ async fn carry_over_deletions(
              WHERE handle NOT IN (SELECT handle FROM main.entries WHERE deleted_at IS NULL);
              DETACH old",
         );
-        let delete =
-            delete.bind(old.path.as_os_str().as_encoded_bytes()).bind(now.as_millisecond());
+        let delete = delete
+            .bind(no_uri(&old.path).into_os_string().into_encoded_bytes())
+            .bind(now.as_millisecond());
         let unreadable = |error| OpenError::Decisions(Box::new(OpenError::sql(&old.path, error)));
         delete.execute(&mut writer).await.map_err(unreadable)?;
         old.close().await?;

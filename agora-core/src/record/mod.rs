@@ -67,6 +67,7 @@ pub struct Record {
     canonical: String,
     /// Where the `signature` member lies in `canonical`, with the comma after it.
     signature_span: Range<usize>,
+    pub(crate) is_marked_protected: bool,
     stamps: Stamps,
     id: RecordId,
     topic: Topic,
@@ -110,6 +111,7 @@ impl Record {
 
     fn from_members(mut members: json::Object, size_hint: usize) -> Result<Self, Refusal> {
         let stamps = Stamps::take(&mut members);
+        let is_marked_protected = members.get(SIGNATURE).is_some_and(protection::is_marked);
         if let Some(Value::Object(signature)) = members.get_mut(SIGNATURE) {
             drop_unsigned_members(signature);
         }
@@ -153,6 +155,7 @@ impl Record {
             members,
             canonical,
             signature_span,
+            is_marked_protected,
             stamps,
             topic,
             author,

@@ -22,6 +22,10 @@ struct Mark {
     protected: Option<IgnoredAny>,
 }
 
+pub(super) fn is_marked(signature: &serde_json::Value) -> bool {
+    signature.get("relay/protected").is_some()
+}
+
 impl Record {
     /// As [`Record::to_line`], with the mark of a protected topic.
     pub fn to_protected_line(&self) -> String {

@@ -9,9 +9,9 @@ use tokio::sync::Semaphore;
 use super::Relay;
 use crate::admission::Gate;
 use crate::plan::Write;
-use crate::policy::Policy;
+use crate::policy::{Policy, Protection};
 use crate::ports::{Checkpoint, StoreError, Transport};
-use crate::{Admitted, Origin, Outcome, Record, Refusal, VerifiedRecord};
+use crate::{Admitted, Code, Origin, Outcome, Record, Refusal, VerifiedRecord};
 
 /// Records of a batch that are verified while the ones before them are written. Smaller rounds
 /// are slower, since each commit writes most of the same index pages again.
@@ -58,6 +58,7 @@ impl Relay {
         let carriers = self.carriers(&record, origin).iter();
         let routes = carriers.map(|carrier| (carrier.destination(), carrier.intent())).collect();
         (self.gate(&self.policy.load()).admit(&record, origin, routes))
+            .and_then(|admitted| self.check_mark(&record).map(|()| admitted))
             .and_then(|admitted| self.check_carriage(&record, origin).map(|()| admitted))
             .inspect_err(|one| reject(one, Some(record.topic()), Some(record.author())))
     }
@@ -130,6 +131,18 @@ impl Relay {
 
     fn gate<'a>(&'a self, policy: &'a Policy) -> Gate<'a> {
         Gate { identity: &self.identity, policy, now: self.now() }
+    }
+
+    /// An export that is posted as it is must not open what it marks as protected.
+    fn check_mark(&self, record: &Record) -> Result<(), Refusal> {
+        let is_known = || self.store.protections().of(record.topic()).has(Protection::REQUESTED);
+        if !record.is_marked_protected || self.is_protected(record.topic()) || is_known() {
+            return Ok(());
+        }
+        Err(Code::TopicAclDenied.because(
+            "the record is marked relay/protected, but its topic is open here; \
+             use `agora import` with the operator token, which protects it first",
+        ))
     }
 
     /// The transports that `record` would leave by.

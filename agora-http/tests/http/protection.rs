@@ -7,8 +7,8 @@ use agora_peer::Mirror;
 use serde_json::{Value, json};
 
 use crate::fixture::{
-    OPERATOR, Setup, TestRelay, about, answer, client_of, comment, eventually, refusal, settings,
-    topic,
+    OPERATOR, Setup, TestRelay, about, answer, by, client_of, comment, eventually, refusal,
+    settings, topic,
 };
 
 const PAGE: &str = "topics/t/records";
@@ -94,4 +94,13 @@ async fn what_waits_is_kept_back_once_it_is_protected_or_hidden() {
     let shared = relay.publish(comment("t", "shared")).await;
     eventually(async || arrives(shared).await).await;
     assert_eq!(upstream.ids(PAGE).await, [shared]);
+}
+
+#[tokio::test]
+async fn a_record_with_an_exports_mark_is_refused_until_its_topic_is_protected() {
+    let relay = TestRelay::start().await;
+    let submit = || relay.post(PAGE).body(by(1, comment("t", "secret")).to_protected_line());
+    assert_eq!(refusal(submit()).await, "403 topic_acl_denied");
+    assert_eq!(answer(relay.post("operator/protect?topic=t").bearer_auth(OPERATOR)).await.0, 204);
+    assert_eq!(answer(submit()).await.0, 201);
 }

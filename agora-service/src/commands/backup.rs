@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use agora_core::{Clock, SystemClock};
-use agora_store::{Audit, DataDir};
+use agora_store::{Audit, DataDir, Forget};
 use anyhow::{Context, ensure};
 
 use super::display::Format;
@@ -66,11 +66,19 @@ pub(crate) struct Restore {
     /// Bring back what was hidden, erased or deleted since the backup
     #[arg(long)]
     forget_decisions: bool,
+    /// Do so only for a database that is lost or cannot be opened
+    #[arg(long, conflicts_with = "forget_decisions")]
+    forget_unreadable: bool,
 }
 
 impl Restore {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let Self { backup, data_dir, forget_decisions } = self;
+        let Self { backup, data_dir, forget_decisions, forget_unreadable } = self;
+        let forget = match (forget_decisions, forget_unreadable) {
+            (true, _) => Forget::Everything,
+            (_, true) => Forget::Unreadable,
+            _ => Forget::Nothing,
+        };
         let unfit = || format!("{} fails `agora check`, so nothing is restored", backup.display());
         let problem = audit(&backup).await.with_context(unfit)?.problems.into_iter().next();
         problem.map_or(Ok(()), |problem| Err(anyhow::Error::msg(problem))).with_context(unfit)?;
@@ -79,8 +87,7 @@ impl Restore {
             "the backup and --data-dir are the same directory"
         );
         let directory = DataDir::lock(&data_dir)?;
-        let restored =
-            agora_store::restore(&backup, &directory, forget_decisions, SystemClock.now());
+        let restored = agora_store::restore(&backup, &directory, forget, SystemClock.now());
         if let Some(replaced) = restored.await? {
             output::line(format_args!("the replaced files are in {}", replaced.display()))?;
         }

@@ -1,5 +1,6 @@
 //! `agora admin hide`, `unhide`, `erase` and `moderation`.
 
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use agora_core::plan::{Action, Decision};
@@ -111,9 +112,12 @@ async fn export(client: &Client) -> anyhow::Result<()> {
 }
 
 async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
-    let mut documents = Documents::new(files::open(&file)?).peekable();
+    let mut input = BufReader::new(files::open(&file)?);
+    // A relay without decisions exports nothing at all.
+    let is_empty = input.fill_buf().with_context(|| files::cannot_read(&file))?.is_empty();
+    let mut documents = Documents::new(input).peekable();
     let (mut taken, mut refused) = (0, 0);
-    while documents.peek().is_some() {
+    while !is_empty && documents.peek().is_some() {
         let mut part = Decisions::default();
         for document in documents.by_ref().take(DECISIONS_AT_ONCE) {
             let Document { line, text } = document.with_context(|| files::cannot_read(&file))?;

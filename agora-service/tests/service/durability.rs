@@ -114,6 +114,8 @@ fn a_restore_brings_back_nothing_that_was_removed_unless_it_is_told_to() {
     };
     assert_eq!(shown_after("restore backup"), 1);
     assert_eq!(fs::read(desk.path("agora-data/operator.token")).unwrap(), b"replaced");
+    desk.write("agora-data/agora-vault.v1.sqlite", "");
+    assert_eq!(shown_after("restore backup --forget-unreadable"), 1);
     desk.write("agora-data/agora.sqlite", "");
     desk.fail("restore backup", "--forget-decisions");
     assert_eq!(shown_after("restore backup --forget-decisions"), 3);
@@ -148,4 +150,24 @@ fn protection_moves_with_an_export() {
     new.text(&format!("import all.jsonl {TOKEN}"));
     new.fail("query hr", "unauthorized");
     assert!(new.text(&format!("query hr {TOKEN}")).contains("salaries"));
+}
+
+#[test]
+fn a_repeated_restore_keeps_the_hide_of_a_moderator_whom_the_backup_did_not_trust() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, LOCAL);
+    let moderator = desk.text("key new --out a.pem");
+    let id = desk.text("publish t --key a.pem --text spam");
+    // SQLite would take this name for a URI.
+    desk.text("backup --out file:backup");
+    relay.stop();
+    desk.write("agora.toml", format!("trusted_moderators = ['{moderator}']"));
+    let trusting = format!("{LOCAL} --config agora.toml");
+    let (relay, _) = desk.serve(0, &trusting);
+    desk.text(&format!("moderate hide {id} --key a.pem --reason content/spam"));
+    relay.stop();
+    desk.text("restore file:backup");
+    desk.text("restore file:backup");
+    let (_relay, _) = desk.serve(0, &trusting);
+    assert_eq!(desk.text("query t"), "");
 }

@@ -14,6 +14,9 @@ fn a_spammer_is_blocked_and_cleared_away_here_and_elsewhere() {
     desk.write("agora.toml", "");
     other.write("agora.toml", "");
     let (relay, _) = desk.serve(0, LOCAL);
+    desk.write("none.jsonl", desk.text(&format!("admin moderation export {TOKEN}")));
+    let nothing = desk.text(&format!("admin moderation import none.jsonl {TOKEN}"));
+    assert_eq!(nothing, "decisions taken: 0");
     desk.text("key new --out honest.pem");
     desk.text("key new --out spammer.pem");
     desk.text("publish town --key honest.pem --text hello");
