@@ -57,7 +57,7 @@ const RULES: [(&str, &str); 9] = [
     (
         "a record has a tombstone",
         "SELECT count(*) FROM tombstones AS s
-         CROSS JOIN bodies AS b ON prefix = substr(s.id, 1, 8) AND b.id = s.id",
+         CROSS JOIN bodies AS b ON prefix = substr(s.id, 1, 6) AND b.id = s.id",
     ),
     (
         "the outbox disagrees with the records or with its counts",
@@ -70,7 +70,7 @@ const RULES: [(&str, &str); 9] = [
     (
         "a transport's notes have outlived their records",
         "SELECT (SELECT count(*) FROM transport_state AS n WHERE n.record IS NOT NULL AND NOT EXISTS
-                     (SELECT 1 FROM bodies WHERE prefix = substr(n.record, 1, 8) AND id = n.record))
+                     (SELECT 1 FROM bodies WHERE prefix = substr(n.record, 1, 6) AND id = n.record))
               + (SELECT count(*) FROM attachments WHERE note NOT IN (SELECT note FROM transport_state))",
     ),
 ];

@@ -15,7 +15,7 @@ use crate::error::OpenError;
 /// Short, since the only lock that the writer can meet is a reader's, when it truncates the log.
 const WRITER_PATIENCE: Duration = Duration::from_millis(250);
 /// Checkpoints this far apart write a hot index page once for many commits.
-const CHECKPOINT_BYTES: u32 = 32 << 20;
+const CHECKPOINT_BYTES: u32 = 40 << 20;
 /// A rebuilt file holds its old tables and its new ones for a while.
 const ROOM_TO_REBUILD: u64 = 3;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -83,7 +83,7 @@ impl Format {
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
             .pragma("wal_autocheckpoint", (CHECKPOINT_BYTES / self.page_size).to_string())
-            .pragma("journal_size_limit", (CHECKPOINT_BYTES / 4 * 5).to_string())
+            .pragma("journal_size_limit", (CHECKPOINT_BYTES / 10 * 11).to_string())
             .statement_cache_capacity(200)
             .busy_timeout(WRITER_PATIENCE)
             .connect()

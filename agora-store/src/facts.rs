@@ -15,7 +15,7 @@ const BY_ID: &str = "
            r.received_at, r.due, r.kind, r.author, r.delegation, r.subjects,
            iif(wanted.key < $2, b.body, NULL) AS body
     FROM json_each($1) AS wanted
-    CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 8) AND b.id = unhex(value)
+    CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 6) AND b.id = unhex(value)
     CROSS JOIN records AS r USING (record) CROSS JOIN topics AS t ON t.id = r.topic;
 
     SELECT 'gone' AS fact, s.id, t.key AS topic, resume, erased, removed_at FROM json_each($1)

@@ -68,7 +68,7 @@ impl Outbox for SqliteStore {
     async fn publication(&self, id: RecordId) -> Result<Publication, StoreError> {
         let select = query(
             "SELECT outbox.* FROM bodies CROSS JOIN outbox USING (record)
-             WHERE prefix = substr(?1, 1, 8) AND id = CAST(?1 AS BLOB)
+             WHERE prefix = substr(?1, 1, 6) AND id = CAST(?1 AS BLOB)
              ORDER BY state = 'forwarded', state = 'pending' LIMIT 1",
         );
         Ok(self.readers.read(select.bind(id.0), publication).await?.pop().unwrap_or_default())
@@ -167,7 +167,7 @@ impl Outbox for SqliteStore {
     async fn requeue(&self, id: RecordId) -> Result<(), StoreError> {
         let select = query(
             "SELECT destination, record FROM bodies CROSS JOIN outbox USING (record)
-             WHERE prefix = substr(?1, 1, 8) AND id = ?1 AND +state = 'blocked'",
+             WHERE prefix = substr(?1, 1, 6) AND id = ?1 AND +state = 'blocked'",
         );
         let row = |row: &SqliteRow| Ok((row.try_get::<String, _>(0)?, row.try_get(1)?));
         for (destination, key) in self.readers.read(select.bind(id.0), row).await? {

@@ -30,7 +30,7 @@ const IS_DANGLING: &str = "
     CASE WHEN b.awaited IS NULL THEN 0 ELSE EXISTS (
         SELECT 1 FROM json_each(b.awaited) AS a CROSS JOIN records AS own ON own.record = b.record
         WHERE NOT EXISTS (SELECT 1 FROM bodies CROSS JOIN records USING (record)
-                          WHERE prefix = substr(unhex(a.value), 1, 8) AND id = unhex(a.value)
+                          WHERE prefix = substr(unhex(a.value), 1, 6) AND id = unhex(a.value)
                               AND +topic = own.topic)
         AND NOT EXISTS (SELECT 1 FROM tombstones WHERE id = unhex(a.value) AND topic = own.topic)
     ) END";
@@ -105,7 +105,7 @@ async fn fill(db: &mut SqliteConnection, rows: Vec<(Row, usize)>) -> sqlx::Resul
     }
     let found: Vec<(Vec<u8>, Vec<u8>)> = sqlx::query_as(
         "SELECT b.id, body FROM json_each(?)
-         CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 8) AND b.id = unhex(value)",
+         CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 6) AND b.id = unhex(value)",
     )
     .bind(list(large))
     .fetch_all(db)
@@ -123,7 +123,7 @@ async fn fill(db: &mut SqliteConnection, rows: Vec<(Row, usize)>) -> sqlx::Resul
 pub(crate) async fn find(mut reader: Reader<'_>, id: RecordId) -> sqlx::Result<Option<Found>> {
     let chosen =
         "SELECT record, position, flags, resume FROM bodies CROSS JOIN records USING (record)
-                  WHERE prefix = substr(?1, 1, 8) AND id = CAST(?1 AS BLOB)";
+                  WHERE prefix = substr(?1, 1, 6) AND id = CAST(?1 AS BLOB)";
     let select = sqlx::query(packing(chosen, true, "ifnull(resume, 0)")).bind(id.0);
     let packed = select.fetch_one(&mut *reader).await?;
     let resume = packed.try_get(4)?;

@@ -40,7 +40,7 @@ CREATE TABLE bodies (
     -- The canonical form, with the stamps before its last brace.
     body BLOB NOT NULL,
     -- A narrow key keeps the index small, and with it what a checkpoint writes.
-    prefix BLOB AS (substr(id, 1, 8)),
+    prefix BLOB AS (substr(id, 1, 6)),
     spill INTEGER AS ((length(body) + ifnull(length(awaited), 0) + 958) % 1020),
     padding BLOB AS (zeroblob(iif(spill BETWEEN 430 AND 880, 0, (1450 - spill) % 1020))) STORED
 ) STRICT;
