@@ -49,7 +49,7 @@ def judge_blocked(seen: Json) -> Json:
         "banned": "matrix-forbidden",
     }
     require(reasons == expected, f"the reasons are {reasons}")
-    require("4 publication(s) are blocked" in seen["status"]["output"], "status tells of them")
+    require("wait for a retry: 4." in seen["status"]["output"], "status tells of them")
     require(seen["retry"]["status"] == 0, "the retry command succeeds")
     forwarded = sorted(name for name, state in seen["after"].items() if state == "forwarded")
     require(forwarded == ["banned", "muted"], f"after the retries: {seen['after']}")
