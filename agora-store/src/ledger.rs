@@ -230,6 +230,7 @@ pub(crate) async fn adopt(
 /// the file until the log is moved into it.
 pub(crate) async fn scrub(session: &mut Session<Ledger>) -> Result<bool, StoreError> {
     if !session.state.is_unscrubbed {
+        session.shorten_log().await;
         return Ok(true);
     }
     let emptied = session.truncate_log().await;

@@ -21,6 +21,8 @@ use crate::script::Script;
 const QUEUE: usize = 1024;
 /// SQLite restarts its log only at a moment without readers, and a busy relay may have none.
 const OVERGROWN_LOG_BYTES: u64 = 48 << 20;
+const LONG_LOG_BYTES: u64 = 4 << 20;
+const LULL: Duration = Duration::from_millis(500);
 /// A backup holds its snapshot for long. Waiting for it at every commit would stall ingest.
 const TRUNCATION_PAUSE: Duration = Duration::from_secs(5);
 
@@ -47,9 +49,16 @@ impl<S: Send + 'static> Writer<S> {
     ) -> Self {
         let (jobs, queue) = mpsc::channel(QUEUE);
         let condition = Arc::<Condition>::default();
-        let (log, next_truncation) = (beside(path, "-wal"), Instant::now());
-        let session =
-            Session { db, state, condition: condition.clone(), reserve, log, next_truncation };
+        let (log, now) = (beside(path, "-wal"), Instant::now());
+        let session = Session {
+            db,
+            state,
+            condition: condition.clone(),
+            reserve,
+            log,
+            last_commit: now,
+            next_truncation: now,
+        };
         // As a task it would wait behind every ready request, at each statement of a transaction.
         let runtime = tokio::runtime::Handle::current();
         std::thread::spawn(move || runtime.block_on(session.serve(queue)));
@@ -106,6 +115,7 @@ pub(crate) struct Session<S> {
     condition: Arc<Condition>,
     reserve: Arc<Reserve>,
     log: PathBuf,
+    last_commit: Instant,
     next_truncation: Instant,
 }
 
@@ -187,6 +197,13 @@ impl<S> Session<S> {
         blocked.map(|_| is_done)
     }
 
+    /// Readers search the whole log for each page, so a long one is emptied in a lull.
+    pub(crate) async fn shorten_log(&mut self) {
+        if self.last_commit.elapsed() > LULL && file_size(&self.log) > LONG_LOG_BYTES {
+            let _ = self.truncate_log().await;
+        }
+    }
+
     /// Gives some free pages back to the disk. True if there are more.
     pub(crate) async fn shrink(&mut self) -> Result<bool, StoreError> {
         const AT_ONCE: u32 = 1024;
@@ -204,6 +221,7 @@ impl<S> Session<S> {
 
     async fn after_commit(&mut self) {
         self.condition.note_success();
+        self.last_commit = Instant::now();
         if file_size(&self.log) > OVERGROWN_LOG_BYTES {
             let _ = self.truncate_log().await;
         }
