@@ -1,10 +1,12 @@
 //! A data directory, held by one process.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustix::fs::statvfs;
 
 use crate::error::OpenError;
 use crate::reserve::Reserve;
@@ -14,6 +16,9 @@ pub(crate) const VAULT: &str = "agora-vault.v1.sqlite";
 pub(crate) const LOCK: &str = "lock";
 /// There from before a first start makes anything until it has made everything.
 const FIRST_START: &str = "first-start";
+/// Opening a database takes some room even to read it, which a stop would otherwise give away.
+const ROOM_TO_START: &str = "room-to-start";
+const ROOM_TO_START_BYTES: u64 = 256 << 10;
 
 /// The lock on a data directory. It goes when this is dropped, or when the process dies.
 #[derive(Debug)]
@@ -46,6 +51,9 @@ impl DataDir {
         if !was_used {
             private_file(&path.join(FIRST_START)).and_then(|_| sync(path)).map_err(failed)?;
         }
+        if statvfs(path).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < ROOM_TO_START_BYTES) {
+            let _ = fs::remove_file(path.join(ROOM_TO_START));
+        }
         keep_private(path).map_err(failed)?;
         let reserve = Arc::new(Reserve::new(path));
         Ok(Self { path: path.to_owned(), is_new: has(FIRST_START), reserve, _lock: lock })
@@ -59,6 +67,15 @@ impl DataDir {
     /// Whether files that are missing are to be made. Otherwise they are lost.
     pub fn is_new(&self) -> bool {
         self.is_new
+    }
+
+    /// Keeps as much room as there is of what the next start needs. Call it once the databases are
+    /// closed.
+    pub fn keep_room_to_start(&self) {
+        let _ = private_file(&self.path.join(ROOM_TO_START)).and_then(|mut file| {
+            let missing = ROOM_TO_START_BYTES.saturating_sub(file.metadata()?.len());
+            io::copy(&mut io::repeat(1).take(missing), &mut file)
+        });
     }
 
     /// Notes that the key and both databases are there, and must be from now on.

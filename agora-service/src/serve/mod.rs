@@ -127,6 +127,7 @@ impl Serve {
         }
         background.shutdown().await;
         tokio::join!(store.close(), vault_store.close());
+        data_dir.keep_room_to_start();
         if let Some(router) = router {
             router.await?;
         }
