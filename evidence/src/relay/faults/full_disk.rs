@@ -120,12 +120,13 @@ impl Trial {
                 (_, answer) => refused += answer.expect(507).map(|_| 1)?,
             }
         }
+        // At once: in a lull the relay empties its log, which may be room enough.
+        ensure!(server.status().await?["status"] == "degraded", "the status hides a full disk");
         ensure!(
             Reader::of_all(&mut link, TOPIC).await?.seen == *stored,
             "pages have other records"
         );
         server.get("/readyz").await?.expect(200)?;
-        ensure!(server.status().await?["status"] == "degraded", "the status hides a full disk");
         Ok(())
     }
 
