@@ -35,7 +35,8 @@ async fn setting_the_clock_back_neither_lengthens_nor_ends_a_wait() {
     assert_eq!(bench.state(&sent).await, PublicationState::Pending);
 
     bench.clock.advance(Duration::from_mins(5));
-    eventually(async || bench.state(&sent).await == PublicationState::Forwarded).await;
+    // A leap forwards counts only if the schedule has read the clock since the step back.
+    bench.hurry_until(async || bench.state(&sent).await == PublicationState::Forwarded).await;
     eventually(async || bench.has(&missed[0]).await).await;
 }
 
