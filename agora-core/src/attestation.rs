@@ -5,13 +5,11 @@ use serde_json::{Value, json};
 
 use crate::shape::{self, Violation, ensure};
 use crate::{
-    Code, Digest, Identity, PublicKey, Query, RecordId, Refusal, Scope, Signature, b64, json, time,
+    Code, Digest, Identity, Parameters, PublicKey, Query, RecordId, Refusal, Scope, Signature, Use,
+    b64, json, time,
 };
 
 const ID_PREFIX: &str = "attestation:agora-query:";
-const FILTER: &str = "query/filter";
-const BACK: &str = "back";
-const FROM_SEQUENCE: &str = "from-sequence";
 const NEXT_CURSOR: &str = "result/next-cursor";
 const CURSOR_PRUNED: &str = "result/cursor-pruned";
 const DIGEST: &str = "result/digest";
@@ -20,8 +18,6 @@ const DIGEST_ALGORITHM: &str = "result/digest-alg";
 /// What a page's attestation states of it.
 pub(crate) struct Answered<'a> {
     pub(crate) ids: Vec<RecordId>,
-    /// The position that it starts after.
-    pub(crate) start: u64,
     pub(crate) next_cursor: Option<&'a str>,
     pub(crate) cursor_pruned: Option<&'a Value>,
 }
@@ -29,11 +25,12 @@ pub(crate) struct Answered<'a> {
 /// The attestation for `page`, in canonical form.
 pub(crate) fn attest(
     query: &Query,
+    asked: &Parameters,
     page: &Answered<'_>,
     relay: &Identity,
     now: Timestamp,
 ) -> String {
-    let mut members = describe(query);
+    let (schema, mut members) = describe(query, asked);
     let mut set = |name: &str, value: Value| members.insert(name.to_owned(), value);
     set("result/count", page.ids.len().into());
     if let Some(cursor) = page.next_cursor {
@@ -41,9 +38,6 @@ pub(crate) fn attest(
     }
     if let Some(pruned) = page.cursor_pruned {
         set(CURSOR_PRUNED, pruned.clone());
-    }
-    if query.back.is_some() {
-        members[FILTER][FROM_SEQUENCE] = (page.start + 1).into();
     }
     // The ids are most of the text, and are written once. They sort after every other member but
     // `schema` and `signature`, so those three are appended.
@@ -59,8 +53,7 @@ pub(crate) fn attest(
         ]
         .map(|(name, value)| (name.to_owned(), value.into())),
     );
-    let mut text =
-        [left_open(&members).as_str(), &ids, r#","schema":"agora-query-attestation.v1"}"#].concat();
+    let mut text = [left_open(&members).as_str(), &ids, r#","schema":""#, schema, r#""}"#].concat();
     let (key, value) = (relay.key.public(), relay.key.sign(&text));
     let signature = json!({ "alg": "ed25519", "key/public": key, "value": value });
     text.pop();
@@ -118,38 +111,37 @@ pub fn verify_attestation(
 }
 
 fn check_query(attestation: &Value, query: &Query) -> Result<(), Violation> {
-    let (mut asked, stated) = (describe(query), &attestation[FILTER]);
-    if let (Some(_), Some(filter)) = (query.back, asked[FILTER].as_object_mut()) {
-        filter.insert(FROM_SEQUENCE.to_owned(), stated[FROM_SEQUENCE].clone());
-        // Version 0.1 attests that it went back, but not how far.
-        if stated.get(BACK).is_none() {
-            filter.remove(BACK);
-        }
-    }
+    let (_, asked) = describe(query, &query.parameters(Use::Page));
     asked.iter().try_for_each(|(name, asked)| {
         ensure(attestation[name] == *asked, name, "is not what was asked for")
     })
 }
 
-fn describe(query: &Query) -> json::Object {
+/// The attestation's schema, and its `query/*` members.
+fn describe(query: &Query, asked: &Parameters) -> (&'static str, json::Object) {
     let (mode, name, value) = match &query.scope {
-        Scope::Topic(topic) => ("topic-records", "query/topic-key", json!(topic)),
-        Scope::Topics(topics) => ("topic-records", "query/topic-key", json!(topics)),
-        Scope::Subject(subject) => ("subject-records", "query/resource", json!(subject)),
-        Scope::Author(author) => ("author-records", "query/author", json!(author)),
+        Scope::Topic(topic) if asked.are_plain() => {
+            ("topic-records", "query/topic-key", json!(topic))
+        }
+        Scope::Subject(about) if asked.are_plain() => {
+            ("subject-records", "query/resource", json!(about))
+        }
+        _ => {
+            let members = [("query/selection".to_owned(), json!(asked.stated()))];
+            return ("agora-selection-attestation.v1", members.into_iter().collect());
+        }
     };
     let filter = [
         ("limit", json!(query.limit)),
         ("since", json!(query.since)),
-        (BACK, json!(query.back)),
-        ("kind", json!(query.filter.kind)),
+        ("kind", json!(query.filter.kinds.first())),
         ("about", json!(query.filter.about)),
-        ("author", json!(query.filter.author)),
         ("include-flagged", json!(query.include_flagged.then_some(true))),
     ];
     let filter = filter.into_iter().filter(|(_, value)| !value.is_null()).collect();
-    let members = [("query/mode", json!(mode)), (name, value), (FILTER, filter)];
-    members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    let members = [("query/mode", json!(mode)), (name, value), ("query/filter", filter)];
+    let members = members.into_iter().map(|(name, value)| (name.to_owned(), value));
+    ("agora-query-attestation.v1", members.collect())
 }
 
 fn covered_digest(members: &json::Object) -> Digest {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use agora_crypto::sha256;
 
 use crate::text_type::text_type;
-use crate::{InvalidText, b64};
+use crate::{InvalidText, Topic, b64};
 
 /// A SHA-256 digest, written `sha256:` and 43 characters of base64url.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,5 +69,10 @@ impl Fingerprint {
     /// Of an author id or a delegation id, which the list of revocations holds side by side.
     pub(crate) fn of_signer(id: &str) -> Self {
         Self::of("signer", [id])
+    }
+
+    /// Of a tag in one topic, or in all.
+    pub fn of_tag(tag: &str, topic: Option<&Topic>) -> Self {
+        Self::of("tag", [topic.map_or("", Topic::as_str), tag])
     }
 }

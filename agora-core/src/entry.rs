@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Fingerprint, Record, RecordId, Topic};
+use crate::{Digest, Fingerprint, Record, RecordId, Relation, Topic, time};
 
 /// A place in the order of delivery, across all topics. The first is 1, and none is ever reused.
 pub type Position = u64;
@@ -30,8 +30,27 @@ pub struct IndexEntry {
     pub delegation: Option<Fingerprint>,
     /// Its subjects, sorted, each once.
     pub subjects: Vec<Fingerprint>,
+    /// Its tags, sorted, each as it is known in all topics and in its own.
+    pub tags: Vec<Fingerprint>,
+    /// Its `authored/at` in Unix milliseconds, rounded down.
+    pub authored: i64,
+    /// Its `record/parent`.
+    pub parent: Option<RecordId>,
+    /// Its `record/supersedes`.
+    pub supersedes: Option<RecordId>,
+    /// The records that it names, if it is a withdrawal.
+    pub withdraws: Vec<RecordId>,
     /// The length of its canonical form.
     pub size: u64,
+}
+
+/// A record that is taken back if it is the withdrawer's own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Withdrawn {
+    /// Its id.
+    pub id: RecordId,
+    /// Stands for the withdrawal's topic, author and delegation.
+    pub by: Fingerprint,
 }
 
 impl IndexEntry {
@@ -40,6 +59,11 @@ impl IndexEntry {
         let mut subjects: Vec<_> = record.subjects().map(|about| about.fingerprint()).collect();
         subjects.sort_unstable();
         subjects.dedup();
+        let in_both =
+            |tag| [None, Some(record.topic())].map(|topic| Fingerprint::of_tag(tag, topic));
+        let mut tags: Vec<_> = record.tags().flat_map(in_both).collect();
+        tags.sort_unstable();
+        tags.dedup();
         Self {
             id: record.id(),
             topic: record.topic().clone(),
@@ -47,6 +71,11 @@ impl IndexEntry {
             author: record.author().fingerprint(),
             delegation: record.delegation().map(|proof| Fingerprint::of_signer(proof.id())),
             subjects,
+            tags,
+            authored: time::millisecond(record.authored_at()),
+            parent: record.reference(Relation::Parent),
+            supersedes: record.reference(Relation::Supersedes),
+            withdraws: record.withdrawn_ids(),
             size: record.canonical().len() as u64,
         }
     }
@@ -54,6 +83,23 @@ impl IndexEntry {
     /// Its author and its delegation, either of which may be revoked.
     pub fn signers(&self) -> (Fingerprint, Option<Fingerprint>) {
         (self.author, self.delegation)
+    }
+
+    /// What it takes back.
+    pub(crate) fn withdrawn(&self) -> impl Iterator<Item = Withdrawn> {
+        self.withdraws.iter().map(|id| Withdrawn { id: *id, by: self.withdrawer(self.delegation) })
+    }
+
+    /// What would take it back: its author's withdrawal, or one under its own delegation.
+    pub(crate) fn exposures(&self) -> impl Iterator<Item = Withdrawn> {
+        let delegations = [None].into_iter().chain(self.delegation.map(Some));
+        delegations.map(|delegation| Withdrawn { id: self.id, by: self.withdrawer(delegation) })
+    }
+
+    fn withdrawer(&self, delegation: Option<Fingerprint>) -> Fingerprint {
+        let delegation = delegation.map_or([0; 16], |id| id.0);
+        let parts = [&self.author.0[..], &delegation, self.topic.as_str().as_bytes()];
+        Fingerprint(Digest::of_parts(parts).0.as_chunks().0[0])
     }
 }
 

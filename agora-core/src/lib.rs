@@ -41,11 +41,11 @@ pub mod plan;
 pub mod policy;
 mod pool;
 pub mod ports;
-mod query;
 mod record;
 mod refusal;
 mod relay;
 mod scoped_claim;
+mod selection;
 mod shape;
 mod subject;
 mod text_type;
@@ -64,16 +64,16 @@ pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
 pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
 pub use ports::{Clock, SystemClock};
-pub use query::{Filter, Query, Scope};
 pub use record::{
     Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, NymCertificate, Record, Relation,
     VerifiedRecord,
 };
 pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, Delivery, Flag, Forwarder, News, Page, Rejection, Relay, RelayParts, Resume,
-    Served, Subscription, Sweep, Target, TopicList,
+    Activity, Batch, Count, Delivery, Flag, Forwarder, News, Page, Rejection, Relay, RelayParts,
+    Resume, Retraction, Served, Subscription, Sweep, Target, TopicList,
 };
+pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Words};
 pub use subject::Subject;
 pub use text_type::InvalidText;
 pub use topic::{Topic, TopicPattern};

@@ -14,6 +14,15 @@ pub enum Removal {
     RetentionExpired,
     /// The operator erased it.
     RemovedByPolicy,
+    /// Its author withdrew it.
+    Superseded,
+}
+
+impl Removal {
+    /// Whether the record's bytes must leave every file, and its id is refused for ever.
+    pub fn is_for_good(self) -> bool {
+        self != Self::RetentionExpired
+    }
 }
 
 macro_rules! codes {
@@ -137,6 +146,7 @@ impl Refusal {
         let cause = match reason {
             Removal::RetentionExpired => "the record was evicted by this relay's retention rules",
             Removal::RemovedByPolicy => "the record was erased by this relay's operator",
+            Removal::Superseded => "the record was withdrawn by its author",
         };
         Self { gone: Some(Box::new(Gone { id, reason })), ..Code::RecordGone.because(cause) }
     }

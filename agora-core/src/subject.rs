@@ -12,7 +12,7 @@ pub(crate) const SHAPE: Shape = object(&[
 ]);
 
 /// A thing outside Agora, such as a URL or a product code. Records name it in `record/about`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Subject {
     #[serde(rename = "resource/kind")]
     kind: String,

@@ -29,6 +29,11 @@ pub(crate) fn format(time: Timestamp) -> String {
     format!("{time:.3}")
 }
 
+/// Unix milliseconds, rounded down also before 1970.
+pub(crate) fn millisecond(time: Timestamp) -> i64 {
+    time.as_second() * 1000 + i64::from(time.subsec_nanosecond().div_euclid(1_000_000))
+}
+
 /// `span` after `time`, or the end of time.
 pub(crate) fn after(time: Timestamp, span: Duration) -> Timestamp {
     time.checked_add(span).unwrap_or(Timestamp::MAX)

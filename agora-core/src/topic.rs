@@ -7,14 +7,14 @@ use std::sync::Arc;
 use crate::text_type::text_type;
 use crate::{Fingerprint, InvalidText, json, shape};
 
-const MAX_BYTES: usize = 512;
-
 /// An opaque topic key: 1 to 512 bytes in NFC, with no control character and no white space at
 /// either end.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(Arc<str>);
 
 impl Topic {
+    pub(crate) const MAX_BYTES: usize = 512;
+
     /// The key.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -41,7 +41,7 @@ impl FromStr for Topic {
 
     fn from_str(text: &str) -> Result<Self, InvalidText> {
         let key = json::nfc(text);
-        let expected = if !(1..=MAX_BYTES).contains(&key.len()) {
+        let expected = if !(1..=Self::MAX_BYTES).contains(&key.len()) {
             "a topic key, which has 1 to 512 bytes"
         } else if key.contains(char::is_control) {
             "a topic key, which has no control characters"
@@ -67,6 +67,11 @@ text_type!(Topic);
 pub struct TopicPattern(Topic);
 
 impl TopicPattern {
+    /// The pattern of every topic whose key begins with `prefix`, in which `*` is an ordinary character.
+    pub fn beginning(prefix: &str) -> Self {
+        Self(Topic(format!("{prefix}*").into()))
+    }
+
     /// Whether `topic` is one of the pattern's.
     pub fn matches(&self, topic: &Topic) -> bool {
         match self.prefix() {

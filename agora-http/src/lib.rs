@@ -38,5 +38,7 @@ mod event {
     pub(crate) const RECORD: &str = "agora.record";
     pub(crate) const CURSOR: &str = "agora.cursor";
     pub(crate) const PRUNED: &str = "agora.pruned";
+    #[cfg(feature = "server")]
+    pub(crate) const CHANGED: &str = "agora.changed";
     pub(crate) const PROTECTED: &str = "agora.protected";
 }

@@ -80,8 +80,8 @@ impl Copier {
         let stored = stored.map_err(Refusal::from)?;
         let stored = stored.map(|note| String::from_utf8_lossy(&note.value).into_owned());
         let cursor = self.catch_up(stored.filter(|_| !start_over)).await?;
-        let topics = std::slice::from_ref(&self.topic);
-        let mut stream = self.upstream.subscribe(topics, Some(&cursor)).await?;
+        let query = Query { since: Some(cursor), ..Query::new(Scope::Topic(self.topic.clone())) };
+        let mut stream = self.upstream.subscribe(&query).await?;
         self.standing.note(&self.topic, |following| following.live = true);
         let mut texts = Vec::new();
         loop {

@@ -10,12 +10,15 @@ mod output;
 mod router;
 mod secrets;
 mod serve;
+mod shell;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::commands::{admin, backup, export, import, key, lists, publish, read, sign, tail, vault};
+use self::commands::{
+    admin, backup, export, import, key, lists, publish, read, revise, sign, tail, vault,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,7 +39,10 @@ enum Command {
     #[command(subcommand)]
     Key(key::KeyCommand),
     Publish(publish::Publish),
+    Edit(revise::Edit),
+    Withdraw(revise::Withdraw),
     Query(read::QueryCommand),
+    Count(read::CountCommand),
     Get(read::Get),
     Tail(tail::Tail),
     Topics(lists::Topics),
@@ -74,7 +80,10 @@ impl Command {
             Self::Serve(command) => command.run().await,
             Self::Key(command) => command.run(),
             Self::Publish(command) => command.run().await,
+            Self::Edit(command) => command.run().await,
+            Self::Withdraw(command) => command.run().await,
             Self::Query(command) => command.run().await,
+            Self::Count(command) => command.run().await,
             Self::Get(command) => command.run().await,
             Self::Tail(command) => command.run().await,
             Self::Topics(command) => command.run().await,

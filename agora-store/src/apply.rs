@@ -1,11 +1,11 @@
 //! From a plan's changes to statements. Nothing is decided here.
 
-use agora_core::Removal;
 use agora_core::plan::{Change, Changes, Counts, Held};
+use agora_core::ports::IndexEntry;
 use agora_core::ports::PublicationState::{Pending, Withheld};
 use jiff::Timestamp;
 
-use crate::columns::{Hex, integer, list, name_of};
+use crate::columns::{Hex, REMOVALS, integer, joined, list, name_of};
 use crate::queue;
 use crate::script::Script;
 
@@ -15,6 +15,7 @@ pub(crate) fn script(changes: &Changes) -> Script {
     count(&mut script, changes);
     add(&mut script, &changes.records);
     remember(&mut script, changes);
+    note_withdrawals(&mut script, changes);
     enqueue(&mut script, changes);
     script
 }
@@ -22,7 +23,7 @@ pub(crate) fn script(changes: &Changes) -> Script {
 fn remove(script: &mut Script, Changes { records, void_markers, .. }: &Changes) {
     script.for_each(
         records.iter().filter_map(|change| change.before.as_ref()).flat_map(postings),
-        "DELETE FROM subjects WHERE (subject, flags, position) IN
+        "DELETE FROM marks WHERE (mark, flags, position) IN
              (SELECT unhex(value ->> 0), value ->> 1, value ->> 2 FROM jsonb_each($1))",
     );
     let dropped = || records.iter().filter_map(Change::dropped);
@@ -31,6 +32,9 @@ fn remove(script: &mut Script, Changes { records, void_markers, .. }: &Changes) 
         script.for_each(
             &keys,
             "DELETE FROM outbox WHERE record IN (SELECT value FROM json_each($1));
+             DELETE FROM timeline WHERE (topic, authored, id) IN (
+                 SELECT topic, authored, b.id FROM json_each($1)
+                 CROSS JOIN records ON record = value CROSS JOIN bodies AS b USING (record));
              DELETE FROM records WHERE record IN (SELECT value FROM json_each($1));
              DELETE FROM bodies WHERE record IN (SELECT value FROM json_each($1))",
         );
@@ -50,7 +54,7 @@ fn remove(script: &mut Script, Changes { records, void_markers, .. }: &Changes) 
 /// It also makes the rows of new topics, so it comes before whatever names them.
 fn count(script: &mut Script, changes: &Changes) {
     let Changes { head, counts, pinned, tombstones, .. } = changes;
-    if counts.is_empty() {
+    if counts.is_empty() && head.is_none() {
         return;
     }
     let rows =
@@ -99,7 +103,6 @@ fn count(script: &mut Script, changes: &Changes) {
 fn add(script: &mut Script, records: &[Change]) {
     let held = || records.iter().filter_map(|change| change.after.as_ref());
     let rows = held().map(|Held { entry, key, position, resume, flags, due, received_at }| {
-        let subjects: Vec<_> = entry.subjects.iter().flat_map(|subject| subject.0).collect();
         (
             key,
             position,
@@ -112,7 +115,9 @@ fn add(script: &mut Script, records: &[Change]) {
             &entry.kind,
             Hex(entry.author.0),
             entry.delegation.map(|id| Hex(id.0)),
-            (!subjects.is_empty()).then_some(Hex(subjects)),
+            joined(entry.subjects.iter().map(|subject| subject.0)),
+            entry.authored,
+            pointers(entry),
         )
     });
     script.for_each(
@@ -120,14 +125,11 @@ fn add(script: &mut Script, records: &[Change]) {
         "REPLACE INTO records
          SELECT value ->> 0, value ->> 1, value ->> 2, (SELECT id FROM topics WHERE key = value ->> 3),
                 value ->> 4, value ->> 5, value ->> 6, value ->> 7, value ->> 8, unhex(value ->> 9),
-                unhex(value ->> 10), unhex(value ->> 11)
+                unhex(value ->> 10), unhex(value ->> 11), unhex(value -> 13 ->> 0), value ->> 12,
+                unhex(value -> 13 ->> 1), unhex(value -> 13 ->> 2), unhex(value -> 13 ->> 3)
          FROM jsonb_each($1)",
     );
-    script.for_each(
-        held().flat_map(postings),
-        "INSERT INTO subjects
-         SELECT unhex(value ->> 0), value ->> 1, value ->> 2, value ->> 3 FROM jsonb_each($1)",
-    );
+    mark(script, held());
 
     // The bodies are bound as one value, and cut apart by SQLite.
     let (mut bodies, mut rows) = (Vec::new(), Vec::new());
@@ -140,14 +142,35 @@ fn add(script: &mut Script, records: &[Change]) {
     }
     let insert = "INSERT INTO bodies
                   SELECT value ->> 0, unhex(value ->> 1), value ->> 2, substr($2, value ->> 3, value ->> 4)
-                  FROM jsonb_each($1)";
+                  FROM jsonb_each($1);
+                  INSERT INTO timeline SELECT topic, authored, unhex(value ->> 1), record
+                  FROM jsonb_each($1) CROSS JOIN records ON record = value ->> 0";
     if let Some(script) = script.for_each(rows, insert) {
         script.bind(bodies);
     }
 }
 
+/// The columns `tags`, `parent`, `supersedes` and `withdraws`, unless all are NULL.
+pub(crate) fn pointers(entry: &IndexEntry) -> Option<[Option<Hex<Vec<u8>>>; 4]> {
+    let columns = [
+        joined(entry.tags.iter().map(|tag| tag.0)),
+        joined(entry.parent.iter().map(|id| id.0)),
+        joined(entry.supersedes.iter().map(|id| id.0)),
+        joined(entry.withdraws.iter().map(|id| id.0)),
+    ];
+    columns.iter().any(Option::is_some).then_some(columns)
+}
+
+fn mark<'a>(script: &mut Script, held: impl Iterator<Item = &'a Held>) {
+    script.for_each(
+        held.flat_map(postings),
+        "INSERT INTO marks
+         SELECT unhex(value ->> 0), value ->> 1, value ->> 2, value ->> 3 FROM jsonb_each($1)",
+    );
+}
+
 fn remember(script: &mut Script, changes: &Changes) {
-    let erased = changes.tombstones.iter().filter(|one| one.reason == Removal::RemovedByPolicy);
+    let erased = changes.tombstones.iter().filter(|one| one.reason.is_for_good());
     script.for_each(
         erased.map(|tombstone| &tombstone.topic),
         "INSERT INTO topics (key, has_erasures) SELECT value, 1 FROM json_each($1) WHERE true
@@ -156,8 +179,8 @@ fn remember(script: &mut Script, changes: &Changes) {
     );
     script.for_each(
         changes.tombstones.iter().map(|one| {
-            let is_erased = one.reason == Removal::RemovedByPolicy;
-            (Hex(one.id.0), one.resume, &one.topic, is_erased, one.removed_at.as_millisecond())
+            let erased = REMOVALS.iter().position(|reason| *reason == one.reason);
+            (Hex(one.id.0), one.resume, &one.topic, erased, one.removed_at.as_millisecond())
         }),
         "REPLACE INTO tombstones
          SELECT unhex(value ->> 0), value ->> 1, (SELECT id FROM topics WHERE key = value ->> 2),
@@ -203,6 +226,23 @@ fn remember(script: &mut Script, changes: &Changes) {
     );
 }
 
+fn note_withdrawals(script: &mut Script, changes: &Changes) {
+    script.for_each(
+        changes.void_withdrawals.iter().map(|id| Hex(id.0)),
+        "DELETE FROM withdrawals WHERE withdrawal IN (SELECT unhex(value) FROM json_each($1))",
+    );
+    script.for_each(
+        changes.withdrawn.iter().map(|(one, by)| (Hex(one.id.0), Hex(one.by.0), Hex(by.0))),
+        "REPLACE INTO withdrawals
+         SELECT unhex(value ->> 0), unhex(value ->> 1), unhex(value ->> 2), NULL FROM jsonb_each($1)",
+    );
+    script.for_each(
+        changes.ended_withdrawals.iter().map(|(id, at)| (Hex(id.0), at.as_millisecond())),
+        "REPLACE INTO withdrawals SELECT target, withdrawer, withdrawal, value ->> 1
+         FROM jsonb_each($1) CROSS JOIN withdrawals ON withdrawal = unhex(value ->> 0)",
+    );
+}
+
 fn enqueue(script: &mut Script, Changes { queued, may_leave, .. }: &Changes) {
     let state = |may_leave: bool| if may_leave { Pending } else { Withheld };
     let keys = queued.iter().map(|row| row.key).chain(may_leave.iter().map(|(key, ..)| *key));
@@ -224,7 +264,8 @@ fn enqueue(script: &mut Script, Changes { queued, may_leave, .. }: &Changes) {
     });
 }
 
-/// A record's rows in the index of subjects.
+/// A record's rows in the index of subjects and tags.
 fn postings(held: &Held) -> impl Iterator<Item = (Hex<[u8; 16]>, u8, u64, u64)> {
-    held.entry.subjects.iter().map(|key| (Hex(key.0), held.flags.0, held.position, held.key))
+    let marks = held.entry.subjects.iter().chain(&held.entry.tags);
+    marks.map(|key| (Hex(key.0), held.flags.0, held.position, held.key))
 }

@@ -11,22 +11,45 @@ use sqlx::{Executor, SqliteConnection};
 use crate::database::{Format, RECORDS, VAULT};
 use crate::error::{OpenError, failure};
 use crate::findings::Audit;
+use crate::search::Search;
 use crate::{columns, facts, vault};
 
 /// Each statement counts the rows that break the rule beside it.
-const RULES: [(&str, &str); 9] = [
+const RULES: [(&str, &str); 11] = [
     (
         "a record lacks its body, or a body its record",
         "SELECT (SELECT count(*) FROM records WHERE record NOT IN (SELECT record FROM bodies))
               + abs((SELECT count(*) FROM records) - (SELECT count(*) FROM bodies))",
     ),
     (
-        "the subject index disagrees with the records",
-        "SELECT (SELECT count(*) FROM subjects AS s WHERE NOT EXISTS (
-                     SELECT 1 FROM records WHERE record = s.record AND position = s.position
-                         AND flags = s.flags AND instr(subjects, s.subject)))
-              + abs((SELECT ifnull(sum(length(subjects)), 0) / 16 FROM records)
-                    - (SELECT count(*) FROM subjects))",
+        "the index of subjects and tags disagrees with the records",
+        "SELECT (SELECT count(*) FROM marks AS m WHERE NOT EXISTS (
+                     SELECT 1 FROM records WHERE record = m.record AND position = m.position
+                         AND flags = m.flags AND (instr(subjects, mark) OR instr(tags, mark))))
+              + abs((SELECT CAST(total(length(subjects)) + total(length(tags)) AS INTEGER) / 16 FROM records)
+                    - (SELECT count(*) FROM marks))",
+    ),
+    (
+        "the index of times disagrees with the records",
+        "SELECT count(*) FILTER (WHERE NOT EXISTS (
+                    SELECT 1 FROM timeline WHERE (topic, authored, id, record) = (r.topic, r.authored, b.id, r.record)))
+              + abs(count(*) - (SELECT count(*) FROM timeline))
+         FROM records AS r CROSS JOIN bodies AS b USING (record)",
+    ),
+    (
+        "the index of revisions disagrees with the records",
+        "WITH links AS (
+             SELECT n.record, o.record FROM records AS n
+             CROSS JOIN bodies AS b ON prefix = substr(n.supersedes, 1, 6) AND b.id = n.supersedes
+             CROSS JOIN records AS o ON (o.record, o.topic, o.author) = (b.record, n.topic, n.author)
+             WHERE n.supersedes IS NOT NULL AND n.flags & 5 = 0),
+         kept AS (SELECT record, older FROM revisions WHERE older IS NOT NULL)
+         SELECT (SELECT count(*) FROM (SELECT * FROM links EXCEPT SELECT * FROM kept))
+              + (SELECT count(*) FROM (SELECT * FROM kept EXCEPT SELECT * FROM links))
+              + abs(count(DISTINCT line) - count(*) FILTER (WHERE older IS NULL))
+              + count(*) FILTER (WHERE is_leaf = EXISTS (SELECT 1 FROM revisions WHERE older = v.record)
+                    OR iif(older IS NULL, is_leaf, line IS NOT (SELECT line FROM revisions WHERE record = v.older)))
+         FROM revisions AS v",
     ),
     (
         "the counts of kinds disagree with the records",
@@ -80,6 +103,11 @@ pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
     let mut audit = Audit::default();
     check(&RECORDS, directory, &mut audit, async |db, audit| {
         check_records(db, audit).await?;
+        if let topics @ 1.. = Search::load(db).await?.miscounted(db).await? {
+            audit.report(format!(
+                "the index of words disagrees with the records (topics: {topics})"
+            ));
+        }
         audit.check_rules(db, &RULES).await
     })
     .await?;

@@ -1,7 +1,7 @@
 //! What the store holds, told from counters and indexes.
 
 use agora_core::policy::{Cohort, Tally};
-use agora_core::ports::{Key, Listed, Position, Shelf, TopicSummary, Usage, Which};
+use agora_core::ports::{Key, Listed, Shelf, TopicSummary, Usage, Which};
 use agora_core::{RecordId, Topic, TopicPattern};
 use sqlx::AssertSqlSafe;
 
@@ -78,29 +78,17 @@ pub(crate) async fn list(
              EXISTS (SELECT 1 FROM outbox WHERE record = r.record AND +state IN ('pending', 'blocked'))))
          FROM ({} ORDER BY 1 LIMIT {LISTED})
          CROSS JOIN records AS r USING (record) CROSS JOIN topics AS t ON t.id = r.topic",
-        places(shelf, "> ?3 + 0")
+        places(shelf)
     );
     let packed: String =
         select(shelf, statement).bind(integer(after)).fetch_one(&mut *reader).await?;
-    let mut rows: Vec<(u64, Key, Topic, String, u64, i64, u8)> =
-        serde_json::from_str(&packed).map_err(|error| sqlx::Error::Decode(error.into()))?;
+    let mut rows: Vec<(u64, Key, Topic, String, u64, i64, u8)> = columns::unlist(&packed)?;
     rows.sort_unstable();
     let listed = |(place, key, topic, kind, size, received_at, unsent): (_, _, _, _, _, _, u8)| {
         let received_at = columns::time(received_at)?;
         Ok(Listed { place, key, topic, kind, size, received_at, is_unsent: unsent > 0 })
     };
     rows.into_iter().map(listed).collect()
-}
-
-pub(crate) async fn look_back(
-    mut reader: Reader<'_>,
-    shelf: Shelf<'_>,
-    through: Position,
-    count: usize,
-) -> sqlx::Result<Option<Position>> {
-    let statement = format!("{} ORDER BY 1 DESC LIMIT 1 OFFSET ?4 + 0", places(shelf, "<= ?3 + 0"));
-    let select = select(shelf, statement).bind(integer(through)).bind(integer(count));
-    select.fetch_optional(&mut *reader).await
 }
 
 pub(crate) async fn ids(mut reader: Reader<'_>, keys: &[Key]) -> sqlx::Result<Vec<RecordId>> {
@@ -112,13 +100,13 @@ pub(crate) async fn ids(mut reader: Reader<'_>, keys: &[Key]) -> sqlx::Result<Ve
     ids.chunks(32).map(columns::record_id).collect()
 }
 
-/// Selects `place` and `record` of those on `shelf` whose place meets `range`, given the values
-/// that [`select`] binds.
-fn places(shelf: Shelf<'_>, range: &str) -> String {
+/// Selects `place` and `record` of those on `shelf` past the place `?3`, given the values that
+/// [`select`] binds.
+fn places(shelf: Shelf<'_>) -> String {
     let by_position = |index: &str, condition: &str| {
         format!(
             "SELECT position AS place, record FROM records INDEXED BY records_by_{index}
-             WHERE {condition} AND position {range}"
+             WHERE {condition} AND position > ?3 + 0"
         )
     };
     let in_topic = "topic = (SELECT id FROM topics WHERE key = CAST(?1 AS TEXT))";
@@ -129,7 +117,7 @@ fn places(shelf: Shelf<'_>, range: &str) -> String {
                 Which::Flagged => "INDEXED BY flagged_records WHERE flags > 0 AND",
                 Which::All => "WHERE",
             };
-            format!("SELECT record AS place, record FROM records {source} record {range}")
+            format!("SELECT record AS place, record FROM records {source} record > ?3 + 0")
         }
         Shelf::Cohort(Cohort::Topic(_, None), which) => {
             by_position("topic", &format!("{in_topic} AND {}", flags_of(which)))

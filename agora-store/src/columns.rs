@@ -34,9 +34,20 @@ pub(crate) fn fingerprint(bytes: &[u8]) -> sqlx::Result<Fingerprint> {
     bytes.try_into().map(Fingerprint).map_err(|_| bad_value("a column of fingerprints"))
 }
 
-/// A tombstone's reason, from its `erased` column.
-pub(crate) fn removal(erased: bool) -> Removal {
-    if erased { Removal::RemovedByPolicy } else { Removal::RetentionExpired }
+/// A tombstone's reasons, by its column `erased`.
+pub(crate) const REMOVALS: [Removal; 3] =
+    [Removal::RetentionExpired, Removal::RemovedByPolicy, Removal::Superseded];
+
+/// Values of one length as a column holds them: one after another, or NULL for none.
+pub(crate) fn joined<const N: usize>(
+    values: impl Iterator<Item = [u8; N]>,
+) -> Option<Hex<Vec<u8>>> {
+    Some(Hex(values.flatten().collect::<Vec<_>>())).filter(|bytes| !bytes.0.is_empty())
+}
+
+/// A value that SQL has packed as JSON, since sqlx costs by the row.
+pub(crate) fn unlist<T: DeserializeOwned>(packed: &str) -> sqlx::Result<T> {
+    serde_json::from_str(packed).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
 /// The condition that picks `which` by a column `flags`. Spelt out, so that an index on it still

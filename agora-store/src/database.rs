@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::data_dir::{self, DataDir, private_file, sync};
 use crate::error::OpenError;
+use crate::reindex;
 
 /// Short, since the only lock that the writer can meet is a reader's, when it truncates the log.
 const WRITER_PATIENCE: Duration = Duration::from_millis(250);
@@ -216,7 +217,11 @@ impl Format {
                 OpenError::sql(path, cause)
             }
             other => OpenError::Failed { path: path.to_owned(), cause: other.into() },
-        })
+        })?;
+        if self.file_name == data_dir::RECORDS {
+            reindex::run(db).await.map_err(|error| OpenError::sql(path, error))?;
+        }
+        Ok(())
     }
 }
 

@@ -24,9 +24,11 @@ pub(crate) async fn decisions(
     let (standing, mut facts) = (facts::standing(db).await?, Facts::new(0, &[], &none));
     facts::look_up(db, &needs, &mut facts).await?;
     let decision = |id: &RecordId| match facts.gone.get(id) {
-        Some(gone) if gone.reason == Removal::RemovedByPolicy => {
-            Some(Decision { topic: Some(gone.topic.clone()), ..Decision::new(*id, Action::Erase) })
-        }
+        Some(gone) if gone.reason.is_for_good() => Some(Decision {
+            topic: Some(gone.topic.clone()),
+            withdrawn: gone.reason == Removal::Superseded,
+            ..Decision::new(*id, Action::Erase)
+        }),
         _ => standing.ruling(facts.verdicts.get(id)?).map(|verdict| Decision {
             marker: verdict.moderator.map(|_| *verdict),
             ..Decision::new(*id, if verdict.hide { Action::Hide } else { Action::Unhide })

@@ -1,25 +1,39 @@
 //! Looking up what a write plan needs, in one call.
 
-use agora_core::Fingerprint;
 use agora_core::plan::{Facts, Flags, Held, Needs, Standing, Tombstone};
-use agora_core::policy::{Cohort, Tally};
+use agora_core::policy::{Cohort, Protection, Tally};
 use agora_core::ports::{IndexEntry, Verdict};
+use agora_core::{Fingerprint, Topic};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, SqliteConnection};
 
-use crate::columns::{self, Hex, integer, list};
+use crate::columns::{self, Hex, REMOVALS, integer};
+use crate::error::bad_value;
 use crate::script::Script;
 
-const BY_ID: &str = "
-    SELECT 'held' AS fact, b.id, t.key AS topic, r.record, r.position, r.resume, r.flags, r.size,
-           r.received_at, r.due, r.kind, r.author, r.delegation, r.subjects,
-           iif(wanted.key < $2, b.body, NULL) AS body
+const HELD: &str = "SELECT 'held' AS fact, b.id, t.key AS topic_key, r.*";
+
+const BY_ID: &str = ", iif(wanted.key < $2, b.body, NULL) AS body
     FROM json_each($1) AS wanted
     CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 6) AND b.id = unhex(value)
     CROSS JOIN records AS r USING (record) CROSS JOIN topics AS t ON t.id = r.topic;
 
     SELECT 'gone' AS fact, s.id, t.key AS topic, resume, erased, removed_at FROM json_each($1)
-    CROSS JOIN tombstones AS s ON s.id = unhex(value) CROSS JOIN topics AS t ON t.id = s.topic";
+    CROSS JOIN tombstones AS s ON s.id = unhex(value) CROSS JOIN topics AS t ON t.id = s.topic;
+
+    SELECT 'awaited' AS fact, unhex(value) AS id FROM json_each($1)
+    WHERE (SELECT 1 FROM records WHERE supersedes = unhex(value))
+        OR (SELECT 1 FROM withdrawals WHERE target = unhex(value))";
+
+const SUPERSEDING: &str = ", NULL AS body
+    FROM jsonb_each($1) CROSS JOIN topics AS t ON t.key = value ->> 1
+    CROSS JOIN records AS r INDEXED BY superseding_records
+        ON supersedes = unhex(value ->> 0) AND r.topic = t.id AND author = unhex(value ->> 2)
+    CROSS JOIN bodies AS b USING (record)";
+
+const WITHDRAWN: &str = "
+    SELECT 'withdrawn' AS fact, key AS number FROM jsonb_each($1) WHERE (
+        SELECT 1 FROM withdrawals WHERE target = unhex(value ->> 0) AND withdrawer = unhex(value ->> 1))";
 
 /// Anyone can pile markers on a record, so only those that count are read, and only if there are any.
 const VERDICTS: &str = "
@@ -52,9 +66,19 @@ pub(crate) async fn look_up(
         Cohort::Topic(topic, _) => (Some(topic), kinds),
     });
     let mut script = Script::default();
-    script.add(&[BY_ID, VERDICTS].join(";")).bind(list(ids())).bind(integer(needs.offered.len()));
+    if let Some(script) = script.for_each(ids(), &[HELD, BY_ID, ";", VERDICTS].concat()) {
+        script.bind(integer(needs.offered.len()));
+    }
+    script.for_each(
+        needs.superseding.iter().map(|(id, topic, author)| (Hex(id.0), topic, Hex(author.0))),
+        &[HELD, SUPERSEDING].concat(),
+    );
+    script.for_each(needs.withdrawn.iter().map(|one| (Hex(one.id.0), Hex(one.by.0))), WITHDRAWN);
     script.for_each(needs.nonces.iter().map(|key| Hex(key.0)), NONCES);
     script.for_each(cohorts, PINNED);
+    if script.is_empty() {
+        return Ok(());
+    }
     for row in script.run(db).await? {
         match row.try_get("fact")? {
             "held" => {
@@ -65,6 +89,12 @@ pub(crate) async fn look_up(
             "gone" => {
                 let tombstone = tombstone(&row)?;
                 facts.gone.insert(tombstone.id, tombstone);
+            }
+            "awaited" => {
+                facts.awaited.insert(columns::record_id(row.try_get("id")?)?);
+            }
+            "withdrawn" => {
+                facts.withdrawn.insert(needs.withdrawn[row.try_get::<u32, _>("number")? as usize]);
             }
             "verdict" => {
                 let verdict = verdict(&row)?;
@@ -96,16 +126,31 @@ pub(crate) async fn standing(db: &mut SqliteConnection) -> sqlx::Result<Standing
     Ok(standing)
 }
 
+/// The topics that are protected whatever the rules.
+pub(crate) async fn protected(db: &mut SqliteConnection) -> sqlx::Result<Vec<(Topic, Protection)>> {
+    let rows: Vec<(String, u8)> = sqlx::query_as("SELECT * FROM protected").fetch_all(db).await?;
+    rows.into_iter().map(|(key, why)| Ok((columns::topic(&key)?, Protection(why)))).collect()
+}
+
 fn held(row: &SqliteRow) -> sqlx::Result<Held> {
-    let subjects = row.try_get::<Option<&[u8]>, _>("subjects")?.unwrap_or_default();
+    let bytes = |column| row.try_get::<Option<&[u8]>, _>(column).map(Option::unwrap_or_default);
+    let marks =
+        |column| bytes(column)?.chunks(16).map(columns::fingerprint).collect::<Result<_, _>>();
+    let ids =
+        |column| bytes(column)?.chunks(32).map(columns::record_id).collect::<Result<Vec<_>, _>>();
     Ok(Held {
         entry: IndexEntry {
             id: columns::record_id(row.try_get("id")?)?,
-            topic: columns::topic(row.try_get("topic")?)?,
+            topic: columns::topic(row.try_get("topic_key")?)?,
             kind: row.try_get("kind")?,
             author: columns::fingerprint(row.try_get("author")?)?,
             delegation: signer(row, "delegation")?,
-            subjects: subjects.chunks(16).map(columns::fingerprint).collect::<Result<_, _>>()?,
+            subjects: marks("subjects")?,
+            tags: marks("tags")?,
+            authored: row.try_get("authored")?,
+            parent: ids("parent")?.pop(),
+            supersedes: ids("supersedes")?.pop(),
+            withdraws: ids("withdraws")?,
             size: row.try_get("size")?,
         },
         key: row.try_get("record")?,
@@ -118,11 +163,12 @@ fn held(row: &SqliteRow) -> sqlx::Result<Held> {
 }
 
 pub(crate) fn tombstone(row: &SqliteRow) -> sqlx::Result<Tombstone> {
+    let reason = REMOVALS.get(usize::from(row.try_get::<u8, _>("erased")?));
     Ok(Tombstone {
         id: columns::record_id(row.try_get("id")?)?,
         topic: columns::topic(row.try_get("topic")?)?,
         resume: row.try_get("resume")?,
-        reason: columns::removal(row.try_get("erased")?),
+        reason: *reason.ok_or_else(|| bad_value("tombstones.erased"))?,
         removed_at: columns::time(row.try_get("removed_at")?)?,
     })
 }

@@ -1,32 +1,22 @@
 //! The write path: look up, plan, apply, tell.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use agora_core::plan::{Changes, Facts, Planner, Write};
-use agora_core::policy::{Protection, Protections};
+use agora_core::policy::Protections;
 use agora_core::ports::{Checkpoint, Commit, CommitListener, StoreError};
-use agora_core::{Admitted, Fingerprint, Outcome};
+use agora_core::{Fingerprint, Outcome};
 use parking_lot::Mutex;
 use sqlx::SqliteConnection;
-use tokio::sync::oneshot;
 
-use crate::columns::{self, Hex, integer, list};
+use crate::columns::{Hex, integer, list};
 use crate::history::History;
+use crate::offers::Offers;
 use crate::script::Script;
+use crate::search::Search;
 use crate::writer::Session;
-use crate::{apply, edits, facts};
-
-/// A group takes no further offer once it has this many records, or bytes.
-const GROUP_RECORDS: usize = 1024;
-const GROUP_BYTES: u64 = 4 << 20;
-const ENOUGH_WRITERS: usize = 64;
-const GATHERING_STEP: Duration = Duration::from_millis(1);
-const GATHERING_STEPS: usize = 5;
-
-type Offer = (Vec<Admitted>, oneshot::Sender<Result<Vec<Outcome>, StoreError>>);
+use crate::{apply, edits, facts, revisions};
 
 /// What the writer shares with everyone else.
 pub(crate) struct Shared {
@@ -39,30 +29,10 @@ pub(crate) struct Shared {
     pub(crate) offers: Mutex<Offers>,
 }
 
-/// What waits for the next group. Each offer comes with a job that calls [`store_offer`].
-#[derive(Default)]
-pub(crate) struct Offers {
-    waiting: VecDeque<Offer>,
-    taken: usize,
-    /// How many were in the last group, or waiting at its end.
-    writers: usize,
-}
-
-impl Offers {
-    /// Returns its number.
-    pub(crate) fn push(&mut self, offer: Offer) -> usize {
-        self.waiting.push_back(offer);
-        self.taken + self.waiting.len()
-    }
-
-    fn take(&mut self) -> Option<Offer> {
-        self.waiting.pop_front().inspect(|_| self.taken += 1)
-    }
-}
-
 /// What the writer keeps between its jobs.
 pub(crate) struct Ledger {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) search: Arc<Search>,
     planner: Planner,
     is_unscrubbed: bool,
 }
@@ -73,9 +43,8 @@ impl Ledger {
         let is_unscrubbed =
             sqlx::query_scalar("SELECT unscrubbed FROM store").fetch_one(&mut *db).await?;
         let protections = Protections::default();
-        let protected = sqlx::query_as::<_, (String, u8)>("SELECT * FROM protected");
-        for (topic, reasons) in protected.fetch_all(&mut *db).await? {
-            protections.replace(columns::topic(&topic)?, Protection(reasons));
+        for (topic, protection) in facts::protected(db).await? {
+            protections.replace(topic, protection);
         }
         let shared = Arc::new(Shared {
             head: (history.present().0 - 1).into(),
@@ -85,50 +54,8 @@ impl Ledger {
             scrub_waits: AtomicBool::new(is_unscrubbed),
             offers: Mutex::default(),
         });
-        Ok(Self { shared, planner: Planner::offline(facts::standing(db).await?), is_unscrubbed })
-    }
-}
-
-/// Does nothing if an earlier group took this offer along. Were it to commit later ones, jobs would
-/// leave the queue more slowly than they enter it.
-pub(crate) async fn store_offer(session: &mut Session<Ledger>, number: usize) {
-    while session.state.shared.offers.lock().taken < number {
-        gather(&session.state.shared.offers);
-        store_group(session).await;
-    }
-}
-
-/// Records of one commit share its fsync and many of its pages, so busy writers wait a moment for one
-/// another. A lone one never waits. The writer has its thread to itself, so it may block.
-fn gather(offers: &Mutex<Offers>) {
-    for _ in 0..GATHERING_STEPS {
-        let offers = offers.lock();
-        if offers.waiting.len() >= offers.writers.min(ENOUGH_WRITERS) {
-            return;
-        }
-        drop(offers);
-        std::thread::sleep(GATHERING_STEP);
-    }
-}
-
-/// Commits whatever is waiting.
-async fn store_group(session: &mut Session<Ledger>) {
-    let (mut records, mut callers, mut bytes) = (Vec::new(), Vec::new(), 0);
-    while records.len() < GROUP_RECORDS
-        && bytes < GROUP_BYTES
-        && let Some((more, reply)) = session.state.shared.offers.lock().take()
-    {
-        bytes += more.iter().map(|record| record.entry().size).sum::<u64>();
-        callers.push((more.len(), reply));
-        records.extend(more);
-    }
-    let mut outcomes = write(session, &Write::Offer(records), None).await.map(Vec::into_iter);
-    let mut offers = session.state.shared.offers.lock();
-    offers.writers = callers.len() + offers.waiting.len();
-    drop(offers);
-    for (count, reply) in callers {
-        let own = outcomes.as_mut().map(|all| all.take(count).collect());
-        let _ = reply.send(own.map_err(|error| error.clone()));
+        let planner = Planner::offline(facts::standing(db).await?);
+        Ok(Self { shared, search: Arc::new(Search::load(db).await?), planner, is_unscrubbed })
     }
 }
 
@@ -139,9 +66,11 @@ pub(crate) async fn write(
 ) -> Result<Vec<Outcome>, StoreError> {
     let shared = session.state.shared.clone();
     let after = shared.head.load(Ordering::Acquire);
-    let needs = session.state.planner.needs(write);
     let mut facts = Facts::new(after, &shared.history.restorations, &shared.protections);
-    session.attempt(async |db| facts::look_up(db, &needs, &mut facts).await).await?;
+    for round in Planner::ROUNDS {
+        let needs = round(&session.state.planner, write, &facts);
+        session.attempt(async |db| facts::look_up(db, &needs, &mut facts).await).await?;
+    }
     let (outcomes, changes) = session.state.planner.plan(write, facts);
 
     let grows = matches!(write, Write::Offer(_)) && !changes.records.is_empty();
@@ -149,16 +78,21 @@ pub(crate) async fn write(
         session.check_room()?;
     }
     let edits = checkpoint.map(|edits| edits(&outcomes)).unwrap_or_default();
-    let script = with_run(apply::script(&changes), &shared.history, after, &changes);
+    let mut script = with_run(apply::script(&changes), &shared.history, after, &changes);
+    let search = session.state.search.clone();
+    session.attempt(async |db| search.amend(db, &mut script, &changes).await).await?;
     // Before the commit, so that nobody can read a record whose topic is not yet protected.
     let earlier: Vec<_> = (changes.protected.iter())
         .map(|(topic, new)| (topic.clone(), shared.protections.replace(topic.clone(), *new)))
         .collect();
     let whole = async |db: &mut SqliteConnection| {
         script.clone().run(db).await?;
+        revisions::relink(db, &changes.unlinked, &changes.linked).await?;
         edits::apply(db, &edits).await
     };
-    let committed = match (grows, edits.is_empty()) {
+    let is_all_script =
+        edits.is_empty() && changes.unlinked.is_empty() && changes.linked.is_empty();
+    let committed = match (grows, is_all_script) {
         (_, true) if script.is_empty() => return Ok(outcomes),
         (true, true) => session.commit(script).await,
         (true, false) => session.transact(whole).await,

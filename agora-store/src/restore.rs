@@ -4,10 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agora_core::plan::{Planner, Write};
-use agora_core::policy::Protection;
 use agora_core::ports::{Store, StoreError};
 use jiff::Timestamp;
-use sqlx::{Connection, SqliteConnection};
+use sqlx::Connection;
 
 use crate::backup::back_up;
 use crate::data_dir::{self, DataDir, make_private_folder, sync};
@@ -16,7 +15,7 @@ use crate::database::{
 };
 use crate::error::OpenError;
 use crate::store::SqliteStore;
-use crate::{columns, decisions, facts};
+use crate::{decisions, facts};
 
 /// Which of a directory's decisions a restore may give up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,7 @@ async fn carry_over(
     let path = old.path.clone();
     let unreadable = |error| OpenError::Decisions(Box::new(OpenError::sql(&path, error)));
     let failed = |error: StoreError| OpenError::store(&path, error);
-    match protected_topics(&mut old.connection).await {
+    match facts::protected(&mut old.connection).await {
         Ok(topics) => store.write(Write::Protect(topics), None).await.map(drop).map_err(failed)?,
         Err(error) if with_decisions => return Err(unreadable(error)),
         Err(error) => tracing::warn!(%error, "cannot read which topics were protected"),
@@ -101,15 +100,6 @@ async fn carry_over(
     }
     store.scrub().await.map_err(failed)?;
     old.close().await
-}
-
-async fn protected_topics(
-    db: &mut SqliteConnection,
-) -> sqlx::Result<Vec<(agora_core::Topic, Protection)>> {
-    let rows: Vec<(String, u8)> = sqlx::query_as("SELECT * FROM protected").fetch_all(db).await?;
-    rows.into_iter()
-        .map(|(key, reasons)| Ok((columns::topic(&key)?, Protection(reasons))))
-        .collect()
 }
 
 /// An entry that was deleted and then stored again stays.

@@ -1,14 +1,15 @@
 //! The store port, joined from its parts.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use agora_core::plan::{Planner, Write};
-use agora_core::policy::{Cohort, Protections, Tally};
+use agora_core::policy::{Cohort, Protections, Rules, Tally};
 use agora_core::ports::{
-    Checkpoint, CommitListener, Decisions, Found, Key, Listed, Position, RunId, Scan, Shelf, Slice,
-    Store, StoreError, TopicSummary, Usage, Which,
+    Census, Checkpoint, CommitListener, Decisions, Found, Key, Listed, Position, Revisions, RunId,
+    Scan, Selection, Shelf, Slice, Store, StoreError, TopicSummary, Usage, Which,
 };
 use agora_core::{Cause, Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
 use async_trait::async_trait;
@@ -23,7 +24,7 @@ use crate::ledger::{self, Ledger, Shared};
 use crate::readers::Readers;
 use crate::reserve::Reserve;
 use crate::writer::Writer;
-use crate::{catalog, columns, decisions, scan, tidy};
+use crate::{catalog, columns, decisions, offers, revisions, rows, search, select, tidy};
 
 /// A relay's records, in `agora.sqlite`.
 pub struct SqliteStore {
@@ -45,6 +46,13 @@ impl SqliteStore {
         let writer = Writer::start(writer, &path, reserve.clone(), ledger);
         let readers = Readers::new(writer.condition.clone(), reading);
         Ok(Self { path, shared, reserve, readers, writer })
+    }
+
+    /// Makes the words of `topics`, and of no others, searchable. If the last call named others,
+    /// it indexes all records anew, which is safe to interrupt.
+    pub async fn search_in(&self, topics: Rules<TopicPattern>) -> Result<(), OpenError> {
+        let adopted = self.writer.run(async move |session| search::adopt(session, topics).await);
+        adopted.await.map_err(|error| OpenError::store(&self.path, error))
     }
 
     /// Finishes the writes that are waiting, and closes the files.
@@ -100,7 +108,7 @@ impl Store for SqliteStore {
             (Write::Offer(records), None) => {
                 let (ticket, (reply, answer)) = (self.writer.ticket()?, oneshot::channel());
                 let number = self.shared.offers.lock().push((records, reply));
-                ticket.spend(async move |session| ledger::store_offer(session, number).await);
+                ticket.spend(async move |session| offers::store_offer(session, number).await);
                 tokio::select! {
                     biased;
                     answer = answer => answer.unwrap_or(Err(StoreError::Closed)),
@@ -139,20 +147,32 @@ impl Store for SqliteStore {
     }
 
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError> {
-        self.readers.run(|reader| scan::find(reader, id)).await
+        self.readers.run(|reader| rows::find(reader, id)).await
     }
 
     async fn scan(&self, request: Scan<'_>) -> Result<Slice, StoreError> {
-        self.readers.run(|reader| scan::scan(reader, request)).await
+        self.readers.run(|reader| select::scan(reader, request)).await
     }
 
-    async fn look_back(
+    async fn count(
         &self,
-        among: Shelf<'_>,
-        through: Position,
-        count: usize,
-    ) -> Result<Option<Position>, StoreError> {
-        self.readers.run(|reader| catalog::look_back(reader, among, through, count)).await
+        selection: Selection<'_>,
+        after: Position,
+        most: usize,
+    ) -> Result<Census, StoreError> {
+        self.readers.run(|reader| select::count(reader, selection, after, most)).await
+    }
+
+    async fn replies(
+        &self,
+        ids: &[RecordId],
+        most: usize,
+    ) -> Result<BTreeMap<RecordId, u64>, StoreError> {
+        self.readers.run(|reader| select::replies(reader, ids, most)).await
+    }
+
+    async fn revisions(&self, id: RecordId, most: usize) -> Result<Option<Revisions>, StoreError> {
+        self.readers.run(|reader| revisions::of(reader, id, most)).await
     }
 
     async fn list(&self, among: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError> {

@@ -35,6 +35,9 @@ async fn forget_records(db: &mut SqliteConnection, before: i64) -> sqlx::Result<
          DELETE FROM claim_nonces WHERE key IN (
              SELECT key FROM claim_nonces WHERE expires_at < $1 LIMIT 512);
 
+         DELETE FROM withdrawals WHERE (target, withdrawer, withdrawal) IN (
+             SELECT target, withdrawer, withdrawal FROM withdrawals WHERE ended_at < $1 LIMIT 512);
+
          DELETE FROM tombstones WHERE id IN (
              SELECT id FROM tombstones WHERE NOT erased AND removed_at < $1 ORDER BY removed_at LIMIT 512)",
     );

@@ -63,8 +63,15 @@ CREATE TABLE records (
     kind TEXT NOT NULL,
     author BLOB NOT NULL,
     delegation BLOB,
-    -- Fingerprints, one after another.
-    subjects BLOB
+    -- These two hold fingerprints, one after another.
+    subjects BLOB,
+    -- From here on, an upgrade fills the columns from the bodies once the migrations have run.
+    tags BLOB,
+    authored INTEGER NOT NULL,
+    parent BLOB,
+    supersedes BLOB,
+    -- Ids, one after another.
+    withdraws BLOB
 ) STRICT;
 INSERT INTO records
 SELECT position, position, position, topic,
@@ -77,28 +84,75 @@ SELECT position, position, position, topic,
          ORDER BY decided_at DESC, hide DESC LIMIT 1),
         0), 0)
     + 4 * (author IN revoked OR ifnull(delegation IN revoked, 0)),
-    size, received_at, premature, kind, author, delegation, unhex(subjects, '[]",')
+    size, received_at, premature, kind, author, delegation, unhex(subjects, '[]",'),
+    NULL, received_at, NULL, NULL, NULL
 FROM old_records AS r;
 CREATE INDEX records_by_topic ON records (topic, flags, position);
 CREATE INDEX records_by_kind ON records (topic, kind, flags, position);
 CREATE INDEX records_by_author ON records (author, flags, position);
 CREATE INDEX records_by_delegation ON records (delegation, position) WHERE delegation IS NOT NULL;
+CREATE INDEX records_by_parent ON records (parent, topic, flags, position) WHERE parent IS NOT NULL;
+CREATE INDEX superseding_records ON records (supersedes, topic, author) WHERE supersedes IS NOT NULL;
+CREATE INDEX moved_records ON records (position) WHERE position <> record;
 CREATE INDEX flagged_records ON records (record) WHERE flags > 0;
 CREATE INDEX premature_records ON records (due) WHERE due IS NOT NULL;
 
-CREATE TABLE subjects (
-    subject BLOB NOT NULL,
+-- The index of subjects and tags.
+CREATE TABLE marks (
+    mark BLOB NOT NULL,
     flags INTEGER NOT NULL,
     position INTEGER NOT NULL,
     record INTEGER NOT NULL,
-    PRIMARY KEY (subject, flags, position)
+    PRIMARY KEY (mark, flags, position)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO subjects
+INSERT INTO marks
 SELECT unhex(named.value), r.flags, r.position, r.record
 FROM old_records AS old CROSS JOIN json_each(old.subjects) AS named
 CROSS JOIN records AS r ON r.record = old.position ORDER BY 1, 2, 3;
 DROP TABLE old_records;
 
+-- Every record, flagged or not, in the order of `authored/at`.
+CREATE TABLE timeline (
+    topic INTEGER NOT NULL,
+    authored INTEGER NOT NULL,
+    id BLOB NOT NULL,
+    record INTEGER NOT NULL,
+    PRIMARY KEY (topic, authored, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX whole_timeline ON timeline (authored, id);
+
+-- Records that are revisions of each other share a `line`. Most records have no row.
+CREATE TABLE revisions (
+    record INTEGER PRIMARY KEY,
+    line INTEGER NOT NULL,
+    -- The record that it supersedes, with effect.
+    older INTEGER,
+    -- 1 if nothing supersedes it.
+    is_leaf INTEGER NOT NULL,
+    authored INTEGER NOT NULL,
+    id BLOB NOT NULL
+) STRICT;
+CREATE INDEX revisions_by_line ON revisions (line, is_leaf, authored, id);
+CREATE INDEX revisions_by_older ON revisions (older);
+
+-- What is taken back when it arrives, if `withdrawer` stands for its topic and its signers.
+CREATE TABLE withdrawals (
+    target BLOB NOT NULL,
+    withdrawer BLOB NOT NULL,
+    withdrawal BLOB NOT NULL,
+    -- When the withdrawal itself went.
+    ended_at INTEGER,
+    PRIMARY KEY (target, withdrawer, withdrawal)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX withdrawals_by_id ON withdrawals (withdrawal);
+CREATE INDEX ended_withdrawals ON withdrawals (ended_at) WHERE ended_at IS NOT NULL;
+
+-- Each record's terms in hexadecimal, under its key.
+CREATE VIRTUAL TABLE words USING fts5(terms, content = '', columnsize = 0, tokenize = 'ascii');
+-- How terms are made, and for which topics `words` has them all. NULL for none.
+ALTER TABLE store ADD COLUMN searching TEXT;
+
+-- A tombstone's `erased` is now 2 if the author withdrew the record.
 ALTER TABLE tombstones RENAME COLUMN position TO resume;
 ALTER TABLE tallies DROP COLUMN pinned;
 
@@ -118,6 +172,7 @@ UPDATE topics SET (shown, shown_bytes) =
 UPDATE topics SET listing = (records > 0) + (shown > 0),
     emptied_at = iif(records > 0, NULL, (SELECT ifnull(max(removed_at), 0) FROM tombstones)),
     has_erasures = id IN (SELECT topic FROM tombstones WHERE erased);
+CREATE INDEX pruned_topics ON topics (pruned_through);
 CREATE INDEX listed_topics ON topics (listing, key);
 CREATE INDEX mislisted_topics ON topics (id) WHERE listing <> (records > 0) + (shown > 0);
 CREATE INDEX emptied_topics ON topics (emptied_at) WHERE emptied_at IS NOT NULL AND NOT has_erasures;
@@ -128,6 +183,7 @@ CREATE TABLE protected (topic TEXT PRIMARY KEY, reasons INTEGER NOT NULL) STRICT
 -- The last position that retention took from the scopes that were since forgotten, by the first
 -- two bytes of their fingerprints. The empty one stands for every subject and author.
 CREATE TABLE forgotten (bucket BLOB PRIMARY KEY, through INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE INDEX forgotten_by_position ON forgotten (through);
 INSERT INTO forgotten SELECT x'', forgotten_through FROM store;
 ALTER TABLE store DROP COLUMN forgotten_through;
 -- 1 from an erasure until the log has been emptied of the record's bytes.

@@ -7,11 +7,12 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::facts::{Held, Tombstone};
-use crate::entry::{Destination, Key, Position, Verdict};
+use super::revisions::Link;
+use crate::entry::{Destination, Key, Position, Verdict, Withdrawn};
 use crate::policy::Protection;
-use crate::{Fingerprint, RecordId, Removal, Topic};
+use crate::{Fingerprint, RecordId, Topic};
 
-/// To be applied all or none. No two members speak of the same row, so their order is free.
+/// To be applied all or none. Where two members speak of the same row, the later one holds.
 #[derive(Debug, Default)]
 pub struct Changes {
     /// The last position that is given out, if any is.
@@ -24,6 +25,16 @@ pub struct Changes {
     pub verdicts: Vec<Verdict>,
     /// Records that have gone, and whose verdicts go with them if they were markers.
     pub void_markers: Vec<RecordId>,
+    /// Links between revisions that no longer have effect.
+    pub unlinked: Vec<Link>,
+    /// Those that now have.
+    pub linked: Vec<Link>,
+    /// Withdrawals that are no longer in force. What they noted is dropped.
+    pub void_withdrawals: Vec<RecordId>,
+    /// What is taken back when it arrives, each with its withdrawal.
+    pub withdrawn: Vec<(Withdrawn, RecordId)>,
+    /// Withdrawals that have gone, and when. What they noted lasts as long as a tombstone.
+    pub ended_withdrawals: Vec<(RecordId, Timestamp)>,
     /// Each nonce that is spent, with its spender and its expiry.
     pub nonces: Vec<(Fingerprint, RecordId, Timestamp)>,
     /// New rows of the outbox.
@@ -45,7 +56,7 @@ pub struct Changes {
 impl Changes {
     /// Whether it erases a record, whose bytes must then leave every file.
     pub fn erases(&self) -> bool {
-        self.tombstones.iter().any(|tombstone| tombstone.reason == Removal::RemovedByPolicy)
+        self.tombstones.iter().any(|tombstone| tombstone.reason.is_for_good())
     }
 
     /// Whether a record that was shown may no longer be. Eviction is no such hurry.
@@ -62,7 +73,7 @@ impl Changes {
 pub struct Change {
     /// `None` if it is new.
     pub before: Option<Held>,
-    /// `None` if it goes.
+    /// `None` if it goes, which a new one can at once.
     pub after: Option<Held>,
     /// There if it is new, or if another copy takes its place.
     pub content: Option<Content>,

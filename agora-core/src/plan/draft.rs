@@ -1,39 +1,50 @@
 //! The rules, applied one record at a time to the facts as the ones before have left them.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
 use super::changes::{Change, Changes, Content, Queued};
 use super::facts::{Facts, Held, Tombstone};
+use super::revisions::Link;
 use super::standing::{Action, Decision, Flags, Standing};
 use crate::entry::{IndexEntry, Position, Verdict};
 use crate::policy::{ClaimNonce, Policy, Protection, Tally};
 use crate::{Admitted, Outcome, RecordId, Refusal, Removal, Topic, time};
 
 pub(super) struct Draft<'a> {
-    policy: &'a Policy,
+    pub(super) policy: &'a Policy,
     standing: &'a Standing,
-    facts: Facts<'a>,
-    changes: Changes,
+    pub(super) facts: Facts<'a>,
+    pub(super) changes: Changes,
+    links_before: BTreeSet<Link>,
     /// Where each record that was touched is in `changes.records`.
     touched: HashMap<RecordId, usize>,
 }
 
 impl<'a> Draft<'a> {
     pub(super) fn new(policy: &'a Policy, standing: &'a Standing, facts: Facts<'a>) -> Self {
-        Self { policy, standing, facts, changes: Changes::default(), touched: HashMap::new() }
+        let (links_before, changes) = (Link::among(&facts.held), Changes::default());
+        Self { policy, standing, facts, changes, links_before, touched: HashMap::new() }
     }
 
     pub(super) fn offer(&mut self, record: &Admitted) -> Outcome {
         let entry = &record.entry;
-        if let Some(tombstone) = self.facts.gone.get(&entry.id) {
-            return Err(record.gone(tombstone.reason));
+        let gone = self.facts.gone.get(&entry.id).map(|tombstone| tombstone.reason);
+        if let Some(reason) = gone.filter(|reason| reason.is_for_good()) {
+            return Err(record.gone(reason));
         }
         let earlier = self.facts.held.get(&entry.id).cloned();
         if earlier.as_ref().is_some_and(|held| !self.gives_way(&held.entry, entry)) {
             return Ok(record.duplicate_of(self.facts.bodies[&entry.id].clone()));
+        }
+        if self.is_withdrawn(entry) {
+            self.turn_away(record);
+            return Err(record.gone(Removal::Superseded));
+        }
+        if let Some(reason) = gone {
+            return Err(record.gone(reason));
         }
         if earlier.is_none() {
             self.check_claim(record)?;
@@ -45,6 +56,7 @@ impl<'a> Draft<'a> {
         }
 
         let held = self.place(record, earlier.as_ref());
+        let has_effect = held.flags.has_effect();
         self.queue(record, &held);
         self.facts.bodies.insert(entry.id, record.body.clone());
         self.change(entry.id, Some(held)).content =
@@ -52,29 +64,43 @@ impl<'a> Draft<'a> {
         if let Some(verdict) = record.verdict {
             self.note(verdict);
         }
+        if has_effect {
+            self.take_back(entry, record.received_at);
+        }
         Ok(record.stored())
     }
 
     pub(super) fn decide(&mut self, decision: &Decision, now: Timestamp) {
-        let id = decision.id;
         if decision.action != Action::Erase {
             return self.note(decision.verdict());
         }
-        let known = match (self.remove(id), self.facts.gone.get(&id)) {
+        let reason =
+            if decision.withdrawn { Removal::Superseded } else { Removal::RemovedByPolicy };
+        self.erase(decision.id, decision.topic.as_ref(), reason, now);
+    }
+
+    /// Without its `topic`, a record that the store does not know is left alone.
+    pub(super) fn erase(
+        &mut self,
+        id: RecordId,
+        topic: Option<&Topic>,
+        reason: Removal,
+        now: Timestamp,
+    ) {
+        let known = match (self.remove(id, now), self.facts.gone.get(&id)) {
             (Some(held), _) => Some((held.entry.topic, held.resume)),
-            (None, Some(gone)) if gone.reason == Removal::RemovedByPolicy => None,
+            (None, Some(gone)) if gone.reason.is_for_good() => None,
             (None, Some(gone)) => Some((gone.topic.clone(), gone.resume)),
             // Whoever names it as an event id had it from another life of this store.
-            (None, None) => decision.topic.clone().map(|topic| (topic, 0)),
+            (None, None) => topic.map(|topic| (topic.clone(), 0)),
         };
         if let Some((topic, resume)) = known {
-            let reason = Removal::RemovedByPolicy;
             self.bury(Tombstone { id, topic, resume, reason, removed_at: now });
         }
     }
 
     pub(super) fn evict(&mut self, id: RecordId, now: Timestamp) {
-        let Some(Held { entry, position, resume, .. }) = self.remove(id) else { return };
+        let Some(Held { entry, position, resume, .. }) = self.remove(id, now) else { return };
         let through = self.changes.pruned_topics.entry(entry.topic.clone()).or_default();
         *through = position.max(*through);
         for scope in entry.subjects.into_iter().chain([entry.author]) {
@@ -85,19 +111,29 @@ impl<'a> Draft<'a> {
         self.bury(Tombstone { id, topic, resume, reason, removed_at: now });
     }
 
-    /// With `now`, a premature record is released if its time has come. One that becomes visible
+    /// Only with `now` does a record cease to be premature or revoked. One that becomes visible
     /// takes a new position, which no reader's cursor has passed.
     pub(super) fn review(&mut self, id: RecordId, now: Option<Timestamp>) {
         let Some(held) = self.facts.held.get(&id).cloned() else { return };
         let due = held.due.filter(|due| now.is_none_or(|now| self.is_premature(*due, now)));
-        let flags = self.flags(&held.entry, due.is_some());
+        let mut flags = self.flags(&held.entry, due.is_some());
+        if now.is_none() {
+            flags.0 |= held.flags.0 & Flags::REVOKED.0;
+        }
         if flags == held.flags {
             return;
         }
         let position = if flags.is_empty() { self.next_position() } else { held.position };
         let was_never_shown = held.flags.has(Flags::PREMATURE) && held.resume == held.position;
         let resume = if was_never_shown { position } else { held.resume };
-        self.change(id, Some(Held { position, resume, flags, due, ..held }));
+        self.change(id, Some(Held { position, resume, flags, due, ..held.clone() }));
+        if !held.entry.withdraws.is_empty() {
+            match (held.flags.has_effect(), flags.has_effect(), now) {
+                (false, true, Some(now)) => self.take_back(&held.entry, now),
+                (true, false, _) => self.changes.void_withdrawals.push(id),
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn protect(&mut self, topic: &Topic, protection: Protection) {
@@ -108,6 +144,9 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn finish(mut self) -> Changes {
+        let links = Link::among(&self.facts.held);
+        self.changes.unlinked.extend(self.links_before.difference(&links));
+        self.changes.linked.extend(links.difference(&self.links_before));
         let Changes { records, counts, pinned, queued, may_leave, .. } = &mut self.changes;
         for Change { before, after, content } in &*records {
             let sides = before.iter().map(|held| (held, -1)).chain(after.iter().map(|h| (h, 1)));
@@ -124,10 +163,11 @@ impl<'a> Draft<'a> {
                 may_leave.push((after.key, after.entry.topic.clone(), after.flags.may_leave()));
             }
         }
-        // A marker later in the group may have hidden what was queued.
+        // A marker later in the group may have hidden what was queued, or a withdrawal erased it.
         if !queued.is_empty() {
             let held = records.iter().filter_map(|change| change.after.as_ref());
             let flags: HashMap<_, _> = held.map(|held| (held.key, held.flags)).collect();
+            queued.retain(|row| flags.contains_key(&row.key));
             for row in queued {
                 row.may_leave = flags[&row.key].may_leave();
             }
@@ -228,10 +268,13 @@ impl<'a> Draft<'a> {
 
     /// The verdicts on a record outlast it, and so do those of a trusted moderator's marker:
     /// otherwise retention would bring hidden records back.
-    fn remove(&mut self, id: RecordId) -> Option<Held> {
+    fn remove(&mut self, id: RecordId, now: Timestamp) -> Option<Held> {
         let held = self.facts.held.get(&id).cloned()?;
         if !self.standing.moderators.contains(&held.entry.author) {
             self.changes.void_markers.push(id);
+        }
+        if !held.entry.withdraws.is_empty() {
+            self.changes.ended_withdrawals.push((id, now));
         }
         self.change(id, None);
         Some(held)
@@ -259,12 +302,12 @@ impl<'a> Draft<'a> {
         &mut records[index]
     }
 
-    fn flags(&self, entry: &IndexEntry, is_premature: bool) -> Flags {
+    pub(super) fn flags(&self, entry: &IndexEntry, is_premature: bool) -> Flags {
         let verdicts = self.facts.verdicts.get(&entry.id).map_or(&[][..], Vec::as_slice);
         self.standing.flags(entry.signers(), is_premature, verdicts)
     }
 
-    fn is_premature(&self, authored_at: Timestamp, now: Timestamp) -> bool {
+    pub(super) fn is_premature(&self, authored_at: Timestamp, now: Timestamp) -> bool {
         authored_at > time::after(now, self.policy.clock_skew)
     }
 

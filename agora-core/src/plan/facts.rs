@@ -1,12 +1,12 @@
 //! What a plan needs to know of a store.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::standing::Flags;
-use crate::entry::{IndexEntry, Key, Position, Verdict};
+use crate::entry::{IndexEntry, Key, Position, Verdict, Withdrawn};
 use crate::policy::{Cohort, Protections, Tally};
 use crate::{Fingerprint, RecordId, Removal, Topic};
 
@@ -15,12 +15,23 @@ use crate::{Fingerprint, RecordId, Removal, Topic};
 pub struct Needs {
     /// As `ids`, and the body of each that is held.
     pub offered: Vec<RecordId>,
-    /// The record or the tombstone of each, and the verdicts on it.
+    /// The record or the tombstone of each, the verdicts on it, and whether it is awaited.
     pub ids: Vec<RecordId>,
+    /// The records that supersede each id, in the topic and by the author beside it.
+    pub superseding: Vec<(RecordId, Topic, Fingerprint)>,
+    /// Which of these a withdrawal has noted.
+    pub withdrawn: Vec<Withdrawn>,
     /// Who spent each of these nonces.
     pub nonces: Vec<Fingerprint>,
     /// What each cohort has of the kinds before it. The whole store counts its pins by itself.
     pub pinned: Vec<(Vec<String>, Cohort)>,
+}
+
+impl Needs {
+    /// For these records alone.
+    pub fn of(ids: impl IntoIterator<Item = RecordId>) -> Self {
+        Self { ids: ids.into_iter().collect(), ..Self::default() }
+    }
 }
 
 /// The answer to [`Needs`], and what a store always has at hand.
@@ -40,6 +51,11 @@ pub struct Facts<'a> {
     pub gone: HashMap<RecordId, Tombstone>,
     /// The verdicts of the operator and of trusted moderators, by their targets.
     pub verdicts: HashMap<RecordId, Vec<Verdict>>,
+    /// Ids that some record supersedes or withdraws, whoever wrote it. Few are, and the rest need
+    /// no closer look.
+    pub awaited: HashSet<RecordId>,
+    /// What is taken back when it arrives.
+    pub withdrawn: HashSet<Withdrawn>,
     /// The record that spent each nonce.
     pub nonces: HashMap<Fingerprint, RecordId>,
     /// The pinned records of each cohort.
@@ -61,6 +77,8 @@ impl<'a> Facts<'a> {
             bodies: HashMap::new(),
             gone: HashMap::new(),
             verdicts: HashMap::new(),
+            awaited: HashSet::new(),
+            withdrawn: HashSet::new(),
             nonces: HashMap::new(),
             pinned: HashMap::new(),
         }

@@ -1,16 +1,18 @@
 //! The write plan: every rule that depends on what is stored. It does no I/O.
 //!
-//! A store asks [`Planner::needs`] what to look up, hands the [`Facts`] to [`Planner::plan`], and
+//! A store asks [`Planner::ROUNDS`] what to look up, hands the [`Facts`] to [`Planner::plan`], and
 //! applies the [`Changes`] in one transaction. A new rule is a row in this module's tests.
 
 mod changes;
 mod draft;
 mod facts;
+mod needs;
+mod revisions;
 mod standing;
 #[cfg(test)]
 mod tests;
+mod withdrawal;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -18,6 +20,7 @@ use jiff::Timestamp;
 pub use self::changes::{Change, Changes, Content, Counts, Queued};
 use self::draft::Draft;
 pub use self::facts::{Facts, Held, Needs, Restoration, Tombstone};
+pub use self::revisions::Link;
 pub use self::standing::{Action, Decision, Flags, Standing};
 use crate::policy::{Policy, Protection};
 use crate::{Admitted, Author, Outcome, RecordId, Topic, TopicPattern};
@@ -68,32 +71,6 @@ impl Planner {
     /// Each pinned kind, after the pattern of the topics that it is pinned in.
     pub fn pins(&self) -> Vec<(&TopicPattern, &String)> {
         self.policy.retention.pins().collect()
-    }
-
-    /// What must be looked up to plan `write`.
-    pub fn needs(&self, write: &Write) -> Needs {
-        let mut needs = Needs::default();
-        match write {
-            Write::Offer(records) => {
-                let mut cohorts = HashSet::new();
-                for record in records {
-                    needs.offered.push(record.entry.id);
-                    needs.ids.extend(record.references.iter().map(|reference| reference.target));
-                    let verdict = record.verdict.filter(|verdict| self.standing.heeds(verdict));
-                    needs.ids.extend(verdict.map(|verdict| verdict.target));
-                    needs.nonces.extend(record.claim.as_ref().map(|claim| claim.key));
-                    let bounds = self.policy.retention.bounds_with_pins(&record.entry);
-                    cohorts.extend(bounds.into_iter().map(|bound| bound.cohort));
-                }
-                let retention = &self.policy.retention;
-                needs.pinned =
-                    cohorts.into_iter().map(|one| (retention.pinned_in(&one), one)).collect();
-            }
-            Write::Decide(decisions, _) => needs.ids.extend(decisions.iter().map(|one| one.id)),
-            Write::Evict(ids, _) | Write::Review(ids, _) => needs.ids.clone_from(ids),
-            Write::Protect(_) => {}
-        }
-        needs
     }
 
     /// The outcomes of `write`, and what it changes.

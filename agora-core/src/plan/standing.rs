@@ -30,6 +30,11 @@ impl Flags {
         self.0 & flag.0 != 0
     }
 
+    /// Whether the record's `record/supersedes` or its withdrawal counts. A hidden one's does.
+    pub(super) fn has_effect(self) -> bool {
+        !self.has(Self::PREMATURE) && !self.has(Self::REVOKED)
+    }
+
     /// A premature record may: each relay holds it back by its own clock.
     pub(super) fn may_leave(self) -> bool {
         !self.has(Self::HIDDEN) && !self.has(Self::REVOKED)
@@ -105,6 +110,9 @@ pub struct Decision {
     /// Its topic. Without it, a record that the store does not know cannot be erased.
     #[serde(rename = "topic/key", default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<Topic>,
+    /// Whether the erasure is the author's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
     /// There if the decision is a moderator's, and not the operator's.
     #[serde(skip)]
     pub marker: Option<Verdict>,
@@ -113,7 +121,7 @@ pub struct Decision {
 impl Decision {
     /// The operator's decision on a record that the store knows.
     pub fn new(id: RecordId, action: Action) -> Self {
-        Self { id, action, topic: None, marker: None }
+        Self { id, action, topic: None, withdrawn: false, marker: None }
     }
 
     pub(super) fn verdict(&self) -> Verdict {

@@ -82,7 +82,9 @@ fn run<'a>(steps: &str, protections: &'a Protections) -> (Facts<'a>, Vec<Outcome
 fn apply(facts: &mut Facts<'_>, changes: &Changes) {
     facts.head = changes.head.unwrap_or(facts.head);
     for Change { before, after, content } in &changes.records {
-        let id = before.as_ref().or(after.as_ref()).unwrap().entry.id;
+        let Some(id) = before.as_ref().or(after.as_ref()).map(|held| held.entry.id) else {
+            continue;
+        };
         assert_eq!(facts.held.remove(&id), *before);
         facts.held.extend(after.clone().map(|held| (id, held)));
         facts.bodies.extend(content.clone().map(|content| (id, content.body)));

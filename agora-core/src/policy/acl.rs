@@ -63,6 +63,8 @@ impl AclRule {
         let (member, value) =
             if self.authors.as_ref().is_some_and(|authors| !authors.contains(record.author())) {
                 ("author/participant-id", record.author().as_str())
+            } else if record.is_withdrawal() {
+                return Ok(());
             } else if bars(&self.kinds, record.kind()) {
                 ("record/kind", record.kind())
             } else if bars(&self.schemas, record.content_schema()) {

@@ -55,6 +55,8 @@ pub struct Policy {
     pub share_protected_topics: Rules<TopicPattern>,
     /// Authors whose records are refused.
     pub blocked_authors: HashSet<Author>,
+    /// Whether authors can take their records back.
+    pub withdrawals: Withdrawals,
     /// What is evicted.
     pub retention: Retention,
     /// The content schemas that are checked.
@@ -76,11 +78,22 @@ impl Default for Policy {
             acl: Rules::default(),
             share_protected_topics: Rules::default(),
             blocked_authors: HashSet::new(),
+            withdrawals: Withdrawals::Erase,
             retention: Retention::default(),
             contracts: Contracts::default(),
             vault: VaultPolicy::default(),
         }
     }
+}
+
+/// What a withdrawal does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Withdrawals {
+    /// It erases the records that it takes back.
+    Erase,
+    /// It is stored like any record, as an archive wants.
+    Ignore,
 }
 
 /// Which pseudonyms may write.

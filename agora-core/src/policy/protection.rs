@@ -83,6 +83,6 @@ impl Policy {
     }
 
     fn shares(&self, topic: &Topic) -> bool {
-        self.share_protected_topics.matching(topic).next().is_some()
+        self.share_protected_topics.covers(topic)
     }
 }

@@ -22,6 +22,11 @@ impl<T> Rules<T> {
         self.numbers(topic.as_str(), true).into_iter().map(|number| &self.all[number])
     }
 
+    /// Whether any rule's pattern matches `topic`.
+    pub fn covers(&self, topic: &Topic) -> bool {
+        self.matching(topic).next().is_some()
+    }
+
     /// The number of the first rule that matches every topic of `pattern`.
     pub(crate) fn first_covering(&self, pattern: &TopicPattern) -> Option<usize> {
         let prefix = pattern.prefix();

@@ -4,22 +4,24 @@ mod clock;
 mod control;
 mod error;
 mod outbox;
+mod scan;
 mod signer;
 mod state;
 mod store;
 mod transport;
 mod vault;
 
-pub use crate::entry::{Destination, IndexEntry, Key, Position, Verdict};
+pub use crate::entry::{Destination, IndexEntry, Key, Position, Verdict, Withdrawn};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use control::TransportControl;
 pub use error::StoreError;
 pub use outbox::{Backlog, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM};
+pub use scan::{Census, Place, Revisions, Row, Scan, Selection, Slice, Which};
 pub use signer::Signer;
 pub use state::{Edit, Note, TransportState};
 pub use store::{
-    Checkpoint, Commit, CommitListener, Decisions, Found, Listed, Row, RunId, Scan, Shelf, Slice,
-    Store, TopicSummary, Usage, Which,
+    Checkpoint, Commit, CommitListener, Decisions, Found, Listed, RunId, Shelf, Store,
+    TopicSummary, Usage,
 };
 pub use transport::{Gauge, TopicUse, Transport, TransportReport};
 pub use vault::{Artifact, Handle, Namesakes, Put, VaultStore};

@@ -1,14 +1,16 @@
 //! The log of records.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
-use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::scan::{Census, Revisions, Row, Scan, Selection, Slice, Which};
 use super::{Edit, Key, Outbox, Position, StoreError, TransportState};
-use crate::plan::{Changes, Decision, Flags, Planner, Tombstone, Write};
+use crate::plan::{Changes, Decision, Planner, Tombstone, Write};
 use crate::policy::{Cohort, Protections, Tally};
-use crate::{Filter, Fingerprint, Outcome, RecordId, Scope, Topic, TopicPattern, Trouble};
+use crate::{Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
 
 /// Tells one run of a store from every other, also from those of its copies.
 pub type RunId = [u8; 16];
@@ -63,16 +65,29 @@ pub trait Store: Outbox + TransportState {
     /// The record with this id, or its tombstone.
     async fn find(&self, id: RecordId) -> Result<Option<Found>, StoreError>;
 
-    /// Matching records in order of position.
+    /// The next matches of a selection.
     async fn scan(&self, scan: Scan<'_>) -> Result<Slice, StoreError>;
 
-    /// The position of the record that has `count` later ones of `among` up to `through`.
-    async fn look_back(
+    /// How many records past the position `after` match in each topic. It looks at `most` records
+    /// at most, unless counters have the answer.
+    async fn count(
         &self,
-        among: Shelf<'_>,
-        through: Position,
-        count: usize,
-    ) -> Result<Option<Position>, StoreError>;
+        selection: Selection<'_>,
+        after: Position,
+        most: usize,
+    ) -> Result<Census, StoreError>;
+
+    /// For each of `ids` that has any, its direct replies that are shown and current. Of each
+    /// record's replies, it looks at `most`.
+    async fn replies(
+        &self,
+        ids: &[RecordId],
+        most: usize,
+    ) -> Result<BTreeMap<RecordId, u64>, StoreError>;
+
+    /// The current revision of a record, and the last `most` by `authored/at`. `None` if it has
+    /// none but itself.
+    async fn revisions(&self, id: RecordId, most: usize) -> Result<Option<Revisions>, StoreError>;
 
     /// The first few hundred records of `among` after the place `after`.
     async fn list(&self, among: Shelf<'_>, after: u64) -> Result<Vec<Listed>, StoreError>;
@@ -130,64 +145,6 @@ pub enum Found {
     Record(Row, Position),
     /// Its tombstone.
     Gone(Tombstone),
-}
-
-/// A stored record.
-#[derive(Debug, Clone)]
-pub struct Row {
-    /// Its position.
-    pub position: Position,
-    /// Its id.
-    pub id: RecordId,
-    /// Its topic.
-    pub topic: Topic,
-    /// What keeps it from being shown.
-    pub flags: Flags,
-    /// It points to a record that has not arrived in its topic.
-    pub is_dangling: bool,
-    /// Its bytes as they are served.
-    pub body: Bytes,
-}
-
-/// A choice of records by their flags.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Which {
-    /// Those that have none.
-    Shown,
-    /// Those that have some.
-    Flagged,
-    /// Both.
-    All,
-}
-
-/// A request for part of the log.
-#[derive(Debug, Clone, Copy)]
-pub struct Scan<'a> {
-    /// Whose records.
-    pub scope: &'a Scope,
-    /// Which of them.
-    pub filter: &'a Filter,
-    /// With which flags. The others are not read.
-    pub which: Which,
-    /// The first position is past this one.
-    pub after: Position,
-    /// The last position is this one at most.
-    pub through: Position,
-    /// The most rows to return.
-    pub limit: usize,
-    /// No further row is returned once the bodies take this much.
-    pub max_bytes: usize,
-}
-
-/// The answer to a [`Scan`].
-#[derive(Debug)]
-pub struct Slice {
-    /// Every match up to `examined_through`.
-    pub rows: Vec<Row>,
-    /// Short of the scan's `through` if a limit was reached, or the store's own limit on work.
-    pub examined_through: Position,
-    /// The last position that retention may have removed from the scope, or 0.
-    pub pruned_through: Position,
 }
 
 /// Records that one index gives in order.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{AUTHOR, AUTHORED_AT, DELEGATION, ID, KEY, Record, SCHEMA, SIGNATURE, Stamps};
 use crate::{
-    Author, Code, Delegation, Digest, PublicKey, Refusal, SecretKey, Signature, Topic,
+    Author, Code, Delegation, Digest, PublicKey, Refusal, Relation, SecretKey, Signature, Topic,
     VerifiedRecord, json, shape, time,
 };
 
@@ -32,6 +32,16 @@ impl Draft {
     /// A plain comment.
     pub fn comment(topic: &Topic, text: &str) -> Self {
         Self::new(topic, "comment", "plain-comment.v1", json!({ "body": text }))
+    }
+
+    /// A revision of `record` with other `content`. It keeps the kind, the schema, the subjects,
+    /// the parent and the tags.
+    pub fn revision(record: &Record, content: Value) -> Self {
+        let draft = Self::new(record.topic(), record.kind(), record.content_schema(), content);
+        let kept = ["record/about", "record/parent", "record/policy", "record/tags", "record/lang"];
+        let kept = kept.into_iter().filter_map(|name| Some((name, record.members.get(name)?)));
+        kept.fold(draft, |draft, (name, value)| draft.with(name, value.clone()))
+            .with(Relation::Supersedes.member(), json!(record.id()))
     }
 
     /// Reads a draft in any spelling.

@@ -9,6 +9,7 @@ mod stamps;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod withdrawal;
 
 use std::ops::Range;
 
@@ -21,6 +22,7 @@ pub use self::draft::Draft;
 pub(crate) use self::nym::NymProof;
 pub(crate) use self::stamps::Stamps;
 pub use self::verify::VerifiedRecord;
+pub(crate) use self::withdrawal::WITHDRAWAL;
 use crate::shape::{
     self, ANY_OBJECT, KIND, LANGUAGE, RECORD_REFERENCE, SCHEMA_NAME, SOME_TEXT, Shape,
     TRIMMED_LINE, UNBOUNDED, Violation, object, optional, required, set, text_like,
@@ -212,11 +214,19 @@ impl Record {
     /// The records that it points to.
     pub fn references(&self) -> impl Iterator<Item = (Relation, RecordId)> {
         let relations = [Relation::Parent, Relation::Supersedes, Relation::Policy];
-        relations.into_iter().filter_map(|relation| {
-            let target = self.members[relation.member()].as_str()?;
-            // The envelope admits pointers that are no digest. Such a target never arrives.
-            Some((relation, target.parse().unwrap_or_else(|_| Digest::of(target))))
-        })
+        relations.into_iter().filter_map(|relation| Some((relation, self.reference(relation)?)))
+    }
+
+    /// The record that it points to in this way.
+    pub fn reference(&self, relation: Relation) -> Option<RecordId> {
+        let target = self.members[relation.member()].as_str()?;
+        // The envelope admits pointers that are no digest. Such a target never arrives.
+        Some(target.parse().unwrap_or_else(|_| Digest::of(target)))
+    }
+
+    /// Its `record/tags`.
+    pub fn tags(&self) -> impl Iterator<Item = &str> {
+        self.members["record/tags"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
     /// The delegation under which a proxy signed it.

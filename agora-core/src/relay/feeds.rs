@@ -1,4 +1,4 @@
-//! What the subscribers of the same topics share: one reader of the log, and its latest finds.
+//! What the subscribers of the same selection share: one reader of the log, and its latest finds.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -8,11 +8,13 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::followers::Followers;
 use super::tail::Tail;
 use super::{Relay, Served};
 use crate::cursor::Cursors;
-use crate::ports::{Commit, Position, Scan, StoreError, Which};
-use crate::{Filter, Fingerprint, Scope, Topic};
+use crate::entry::IndexEntry;
+use crate::ports::{Commit, Place, Position, Scan, Selection, StoreError, Which};
+use crate::{Filter, Fingerprint, Order, Scope};
 
 /// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -22,6 +24,8 @@ const IDLE: Duration = Duration::from_secs(5);
 /// What one read of the log aims at, and so what a stalled subscriber holds on to.
 const DELIVERY_BYTES: usize = 64 * 1024;
 const DELIVERY_ROWS: usize = 80;
+/// How many records that read looks at, if a filter passes some over.
+const DELIVERY_WINDOW: usize = 1024;
 /// About what it costs to wake one subscriber and write to its socket, on a slow core. Set too
 /// low, it lets deliveries take every core from the publishers.
 const WAKE_COST: Duration = Duration::from_micros(25);
@@ -51,29 +55,48 @@ impl Delivery {
         }
     }
 
+    /// A subscriber's own copy, with only the records that it `may_read`.
+    pub(super) fn narrowed(&self, may_read: impl Fn(&Served) -> bool) -> Self {
+        let records = self.records.iter().filter(|record| may_read(record)).cloned().collect();
+        Self { records, cursor: self.cursor.clone(), rendered: None, ..*self }
+    }
+
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.records.iter().map(|record| record.body.len()).sum::<usize>()
     }
 }
 
+/// What a feed reads.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Interest {
+    pub(super) scope: Scope,
+    pub(super) filter: Filter,
+}
+
 impl Relay {
-    /// About [`DELIVERY_BYTES`] of a scope's log, from the store.
+    /// About [`DELIVERY_BYTES`] of the log, from the store.
     pub(super) async fn read_log(
         &self,
-        scope: &Scope,
+        Interest { scope, filter }: &Interest,
         after: Position,
         through: Position,
     ) -> Result<Delivery, StoreError> {
-        let (filter, which) = (&Filter::default(), Which::Shown);
-        let (limit, max_bytes) = (DELIVERY_ROWS, DELIVERY_BYTES);
-        let scan = Scan { scope, filter, which, after, through, limit, max_bytes };
+        let scan = Scan {
+            selection: Selection { scope, filter, which: Which::Shown, through },
+            order: Order::default(),
+            past: Some(Place::at(after)),
+            limit: DELIVERY_ROWS,
+            window: DELIVERY_WINDOW,
+            max_bytes: Some(DELIVERY_BYTES),
+        };
         let slice = self.store.scan(scan).await?;
+        let through = slice.reached.map_or(through, Place::position);
         Ok(Delivery {
-            records: slice.rows.into_iter().map(Served::from).collect(),
+            records: slice.rows.into_iter().map(|(_, row)| row.into()).collect(),
             pruned: slice.pruned_through > after,
-            cursor: Cursors::new(&*self.store, scope).write(slice.examined_through),
+            cursor: Cursors::new(&*self.store, scope).write(through),
             after,
-            through: slice.examined_through,
+            through,
             rendered: None,
         })
     }
@@ -101,7 +124,8 @@ impl Buffer {
 }
 
 struct Feed {
-    scope: Scope,
+    interest: Arc<Interest>,
+    /// Of its scope.
     fingerprint: Fingerprint,
     news: Notify,
     /// The commits that it has not begun to read: nothing before the first is its concern.
@@ -114,8 +138,8 @@ pub(super) struct Feeds(Mutex<Registry>);
 
 #[derive(Default)]
 struct Registry {
-    by_scope: HashMap<Fingerprint, Arc<Feed>>,
-    by_topic: HashMap<Topic, Vec<Arc<Feed>>>,
+    by_interest: HashMap<Arc<Interest>, Arc<Feed>>,
+    followers: Followers<Feed>,
     tail: Tail,
     /// Grows whenever records that were read may no longer be shown.
     retractions: u64,
@@ -123,24 +147,27 @@ struct Registry {
 }
 
 impl Feeds {
-    /// Joins the feed of `scope`, which has one topic or more, and starts it if need be.
-    pub(super) fn join(&self, relay: &Arc<Relay>, scope: &Scope) -> watch::Receiver<Buffer> {
-        let (fingerprint, mut registry) = (scope.fingerprint(), self.0.lock());
-        if let Some(feed) = registry.by_scope.get(&fingerprint) {
-            return feed.buffer.subscribe();
+    /// Joins the feed of `interest`, and starts it if need be.
+    pub(super) fn join(
+        &self,
+        relay: &Arc<Relay>,
+        interest: Interest,
+    ) -> (Arc<Interest>, watch::Receiver<Buffer>) {
+        let (fingerprint, mut registry) = (interest.scope.fingerprint(), self.0.lock());
+        if let Some(feed) = registry.by_interest.get(&interest) {
+            return (feed.interest.clone(), feed.buffer.subscribe());
         }
         // The head is read under the lock, so any later commit finds the feed and wakes it.
         let start =
             Buffer { through: relay.store.head(), closed: registry.closed, ..Buffer::default() };
         let (buffer, receiver) = watch::channel(start);
         let (news, unread) = Default::default();
-        let feed = Arc::new(Feed { scope: scope.clone(), fingerprint, news, unread, buffer });
-        for topic in scope.topics() {
-            registry.by_topic.entry(topic.clone()).or_default().push(feed.clone());
-        }
-        registry.by_scope.insert(fingerprint, feed.clone());
+        let interest = Arc::new(interest);
+        let feed = Arc::new(Feed { interest: interest.clone(), fingerprint, news, unread, buffer });
+        registry.followers.add(&interest.scope, &feed);
+        registry.by_interest.insert(interest.clone(), feed.clone());
         tokio::spawn(run(relay.clone(), feed));
-        receiver
+        (interest, receiver)
     }
 
     pub(super) fn tell(&self, Commit { after, changes }: &Commit<'_>) {
@@ -148,11 +175,16 @@ impl Feeds {
             self.forget_buffers();
         }
         let Some(head) = changes.head else { return };
-        let Registry { by_topic, tail, .. } = &mut *self.0.lock();
-        let mut topics = tail.extend(changes, head, |topic| by_topic.contains_key(topic));
-        topics.sort_unstable();
-        topics.dedup();
-        for feed in topics.into_iter().flat_map(|topic| &by_topic[topic]) {
+        let Registry { followers, tail, .. } = &mut *self.0.lock();
+        let mut woken = Vec::new();
+        tail.extend(changes, head, |entry| {
+            let earlier = woken.len();
+            woken.extend(followers.of(entry));
+            woken.len() > earlier
+        });
+        woken.sort_unstable_by_key(|list| list.as_ptr());
+        woken.dedup_by_key(|list| list.as_ptr());
+        for feed in woken.into_iter().flatten() {
             feed.unread.lock().get_or_insert((*after, head)).1 = head;
             feed.news.notify_one();
         }
@@ -163,7 +195,7 @@ impl Feeds {
         let mut registry = self.0.lock();
         registry.tail.clear();
         registry.retractions += 1;
-        for feed in registry.by_scope.values() {
+        for feed in registry.by_interest.values() {
             feed.buffer.send_modify(|buffer| buffer.recent.clear());
         }
     }
@@ -171,20 +203,14 @@ impl Feeds {
     pub(super) fn close(&self) {
         let mut registry = self.0.lock();
         registry.closed = true;
-        for feed in registry.by_scope.values() {
+        for feed in registry.by_interest.values() {
             feed.buffer.send_modify(|buffer| buffer.closed = true);
         }
     }
 
     fn retire(registry: &mut Registry, feed: &Arc<Feed>) {
-        registry.by_scope.remove(&feed.fingerprint);
-        for topic in feed.scope.topics() {
-            let mut others = registry.by_topic.remove(topic).unwrap_or_default();
-            others.retain(|other| !Arc::ptr_eq(other, feed));
-            if !others.is_empty() {
-                registry.by_topic.insert(topic.clone(), others);
-            }
-        }
+        registry.by_interest.remove(&feed.interest);
+        registry.followers.remove(&feed.interest.scope, feed);
     }
 }
 
@@ -227,12 +253,16 @@ impl Feed {
     async fn read_news(&self, relay: &Relay) {
         let Some((first, head)) = self.unread.lock().take() else { return };
         let mut after = self.buffer.borrow().through;
+        let Interest { scope, filter } = &*self.interest;
+        let may_match = |entry: &IndexEntry| scope.holds(entry) && filter.may_hold(entry);
         while after < head {
             let (recent, retractions) = {
                 let registry = relay.feeds.0.lock();
-                let (topics, from) = (self.scope.topics(), after.max(first));
-                (registry.tail.read(topics, from, head, DELIVERY_BYTES), registry.retractions)
+                let from = after.max(first);
+                (registry.tail.read(may_match, from, head, DELIVERY_BYTES), registry.retractions)
             };
+            let recent =
+                recent.filter(|(records, _)| records.is_empty() || !filter.needs_the_store());
             let read = match recent {
                 Some((records, through)) => {
                     let cursors = Cursors::by_fingerprint(&*relay.store, self.fingerprint);
@@ -240,7 +270,7 @@ impl Feed {
                     Ok(Delivery { records, pruned: false, cursor, after, through, rendered: None })
                 }
                 // Boxed, so that feeds which keep up do not carry room for it.
-                None => Box::pin(relay.read_log(&self.scope, after.max(first), head)).await,
+                None => Box::pin(relay.read_log(&self.interest, after.max(first), head)).await,
             };
             match read {
                 Ok(delivery) => {
@@ -264,7 +294,8 @@ impl Feed {
     fn offer(&self, relay: &Relay, delivery: Delivery, retractions: u64) -> Position {
         let through = delivery.through;
         let rendered = (self.buffer.receiver_count() > 1).then(OnceLock::new);
-        let most_bytes = BUFFER_BYTES.min(ALL_BUFFERS_BYTES / relay.feeds.0.lock().by_scope.len());
+        let most_bytes =
+            BUFFER_BYTES.min(ALL_BUFFERS_BYTES / relay.feeds.0.lock().by_interest.len());
         self.buffer
             .send_modify(|buffer| buffer.push(Delivery { rendered, ..delivery }, most_bytes));
         if relay.feeds.0.lock().retractions != retractions {

@@ -2,12 +2,15 @@
 
 mod activity;
 mod feeds;
+mod followers;
 mod forwarder;
 mod ingest;
+mod latest;
 mod moderation;
 mod pages;
 mod publication;
 mod reading;
+mod retractions;
 mod review;
 mod signing;
 mod subscription;
@@ -15,6 +18,7 @@ mod sweep;
 mod tail;
 mod topic_list;
 mod troubles;
+mod walk;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,8 +35,10 @@ use self::feeds::Feeds;
 pub use self::forwarder::Forwarder;
 use self::forwarder::Lanes;
 pub use self::moderation::{Batch, Target};
-pub use self::pages::Page;
+pub use self::pages::{Count, Page};
 pub use self::reading::{Flag, Served};
+pub use self::retractions::Retraction;
+use self::retractions::Retractions;
 pub use self::subscription::{News, Resume, Subscription};
 use self::sweep::Sweeper;
 pub use self::topic_list::TopicList;
@@ -73,6 +79,7 @@ pub struct Relay {
     health: Health,
     rejections: Mutex<Rejections>,
     feeds: Feeds,
+    retractions: Retractions,
     key_proofs: KeyProofs,
     activity: Mutex<Activity>,
 }
@@ -93,6 +100,7 @@ impl Relay {
             health: Health::default(),
             rejections: Mutex::default(),
             feeds: Feeds::default(),
+            retractions: Retractions::default(),
             key_proofs: KeyProofs::new(clock.now()),
             activity: Mutex::default(),
             store,
@@ -200,6 +208,7 @@ impl Relay {
             self.recheck_access();
         }
         self.feeds.tell(commit);
+        self.retractions.tell(changes);
         if !self.policy.load().retention.rules.is_empty() {
             let grown = changes.counts.iter().filter(|(_, counts)| counts.bytes > 0);
             self.sweeper.note_growth(grown.map(|((topic, _), _)| topic));

@@ -1,38 +1,41 @@
-//! Pages of records.
+//! Pages and counts.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::latest::Progress;
+use super::walk::{Stop, Walk};
 use super::{Relay, Served};
 use crate::attestation::{Answered, attest};
-use crate::cursor::Cursors;
-use crate::policy::Cohort;
-use crate::ports::{Position, Scan, Shelf, Which};
-use crate::{Caller, Query, Refusal, Scope};
+use crate::cursor::{self, Cursors};
+use crate::ports::{Place, Position, Selection, StoreError, Which};
+use crate::{By, Caller, Order, Parameters, Query, RecordId, Refusal, Use};
 
-/// A page ends early once its records take this much.
-const MAX_PAGE_BYTES: usize = 2 << 20;
-/// Bounds one read of the store.
-const MAX_SLICE_ROWS: usize = 128;
-/// These bound the work for one page, however many records the caller may not see.
-const MAX_SLICES: usize = 64;
-const MAX_READ_BYTES: usize = 8 << 20;
+/// How many records a count looks at, and how many of one record's replies.
+const MAX_COUNTED: usize = 100_000;
+const MAX_REPLIES: usize = 10_000;
 
-/// A page: records in the order of admission, with cursors and an attestation.
+/// A page: records, with cursors and an attestation.
 #[derive(Debug, Default)]
 pub struct Page {
     /// The records.
     pub records: Vec<Served>,
     /// There if more records follow.
     pub next_cursor: Option<String>,
-    /// For whatever comes after this page, now or later.
+    /// For whatever comes after this page, now or later. In any order but the default, for what
+    /// was admitted after the first page.
     pub resume_cursor: String,
     /// Where the page starts, if `back` was asked for and there are earlier records.
     pub start_cursor: Option<String>,
-    /// Whether its topic is for token holders alone.
+    /// Whether any of its topics is for token holders alone.
     pub protected: bool,
+    /// The current revision of each record that is replaced.
+    pub revisions: BTreeMap<RecordId, RecordId>,
+    /// If they were asked for, the numbers of replies of the records that have any.
+    pub replies: Option<BTreeMap<RecordId, u64>>,
     pub(crate) cursor_pruned: Option<Value>,
     attestation: String,
 }
@@ -59,6 +62,8 @@ impl Page {
             ("cursor_pruned", json!(self.cursor_pruned)),
             ("protected", json!(self.protected.then_some(true))),
             ("flags", json!(flags)),
+            ("revisions", json!(self.revisions)),
+            ("replies", json!(self.replies)),
         ] {
             if !value.is_null() {
                 let _ = write!(out, ",\"{name}\":{value}");
@@ -69,101 +74,154 @@ impl Page {
     }
 }
 
-/// What a walk through the log found.
-struct Walk {
-    records: Vec<Served>,
-    reached: Position,
-    pruned_through: Position,
+/// How many records a selection has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Count {
+    /// Those that its pages would show.
+    pub count: u64,
+    /// False if the relay stopped counting: there are at least so many.
+    pub exact: bool,
+}
+
+/// What a `next_cursor` holds in any order but the default.
+#[derive(Default, Serialize, Deserialize)]
+struct Bookmark {
+    /// The first page's `resume_cursor`.
+    present: String,
+    past: Option<Place>,
+    topics: Progress,
 }
 
 impl Relay {
     /// One page of the records that the caller may read.
     pub async fn page(&self, query: &Query, caller: Caller) -> Result<Page, Refusal> {
-        query.check()?;
-        let cursors = Cursors::new(&*self.store, &query.scope);
-        let since = query.since.as_deref().map(|since| cursors.read(since)).transpose();
-        // The head first: a topic is protected before the head passes its records.
-        let head = self.store.head();
-        self.open_topics(query.scope.topics(), caller)?;
-        let since = since?;
-        let start = match (query.back, &query.scope) {
-            (Some(count), Scope::Topic(topic)) => {
-                let cohort = Cohort::Topic(topic.clone(), query.filter.kind.clone());
-                let earlier = Shelf::Cohort(&cohort, which(query));
-                self.store.look_back(earlier, since.unwrap_or(head), count).await?
-            }
-            _ => since,
-        };
-        let after = start.unwrap_or(0);
-        let Walk { records, reached, pruned_through } =
-            self.walk(query, caller, after, head).await?;
+        self.page_as_asked(query, &query.parameters(Use::Page), caller).await
+    }
 
-        let first_available = records.first().map_or(pruned_through + 1, |first| first.position);
-        let next_cursor = (reached < head).then(|| cursors.write(reached));
-        let cursor_pruned = since.filter(|since| *since < pruned_through).map(
-            |since| json!({ "requested-from": since + 1, "first-available": first_available }),
-        );
-        let answered = Answered {
-            ids: records.iter().map(|record| record.id).collect(),
-            start: after,
-            next_cursor: next_cursor.as_deref(),
-            cursor_pruned: cursor_pruned.as_ref(),
+    /// The same, where `query` was read from `asked`, whose spelling the attestation repeats.
+    pub async fn page_as_asked(
+        &self,
+        query: &Query,
+        asked: &Parameters,
+        caller: Caller,
+    ) -> Result<Page, Refusal> {
+        let (selection, mut walk) = (self.open(query, caller)?, Walk::new(self, caller));
+        let mut page = if query.order == Order::default() {
+            self.walk_the_log(query, selection, &mut walk).await?
+        } else {
+            self.walk_otherwise(query, selection, &mut walk).await?
         };
+        let ids: Vec<_> = walk.records.iter().map(|record| record.id).collect();
+        if query.with_replies {
+            page.replies = Some(self.store.replies(&ids, MAX_REPLIES).await?);
+        }
+        let is_protected = |topic| self.is_protected(topic);
+        page.protected = match query.scope.topics() {
+            [] => walk.records.iter().map(|record| &record.topic).any(is_protected),
+            named => named.iter().any(is_protected),
+        };
+        let (next_cursor, cursor_pruned) =
+            (page.next_cursor.as_deref(), page.cursor_pruned.as_ref());
+        let answered = Answered { ids, next_cursor, cursor_pruned };
+        let attestation = attest(query, asked, &answered, &self.identity, self.now());
+        Ok(Page { records: walk.records, revisions: walk.replaced, attestation, ..page })
+    }
+
+    /// How many records the pages of `query` would show to the caller.
+    pub async fn count(&self, query: &Query, caller: Caller) -> Result<Count, Refusal> {
+        let selection = self.open(query, caller)?;
+        let cursors = Cursors::new(&*self.store, &query.scope);
+        let after = query.since.as_deref().map_or(Ok(0), |since| cursors.read(since))?;
+        let census = self.store.count(selection, after, MAX_COUNTED).await?;
+        let readable = census.by_topic.iter().filter(|(topic, _)| self.lets_read(topic, caller));
+        Ok(Count { count: readable.map(|(_, count)| count).sum(), exact: census.is_exact })
+    }
+
+    fn open<'a>(&self, query: &'a Query, caller: Caller) -> Result<Selection<'a>, Refusal> {
+        query.check()?;
+        // The head first: a topic is protected before the head passes its records.
+        let through = self.store.head();
+        self.open_topics(query.scope.topics(), caller)?;
+        let which = if query.include_flagged { Which::All } else { Which::Shown };
+        Ok(Selection { scope: &query.scope, filter: &query.filter, which, through })
+    }
+
+    /// Gives the page's cursors, and leaves its records in `walk`.
+    async fn walk_the_log(
+        &self,
+        query: &Query,
+        selection: Selection<'_>,
+        walk: &mut Walk<'_>,
+    ) -> Result<Page, Refusal> {
+        let cursors = Cursors::new(&*self.store, &query.scope);
+        let since = query.since.as_deref().map(|since| cursors.read(since)).transpose()?;
+        let start = match query.back {
+            Some(count) => {
+                let earlier =
+                    Selection { through: since.unwrap_or(selection.through), ..selection };
+                self.look_back(earlier, count, walk.caller).await?
+            }
+            None => since,
+        };
+        let past = start.or(since.and(Some(0))).map(Place::at);
+        let next = match walk.through(selection, query.order, past, query.limit).await? {
+            Stop::At(place) => Some(cursors.write(place.map_or(0, Place::position))),
+            Stop::End => None,
+        };
+        let pruned = walk.pruned_through;
+        let first_available = walk.records.first().map_or(pruned + 1, |first| first.position);
+        let notice =
+            |since| json!({ "requested-from": since + 1, "first-available": first_available });
         Ok(Page {
-            attestation: attest(query, &answered, &self.identity, self.now()),
-            records,
-            next_cursor,
-            resume_cursor: cursors.write(reached),
+            resume_cursor: next.clone().unwrap_or_else(|| cursors.write(selection.through)),
+            next_cursor: next,
             start_cursor: start.filter(|_| query.back.is_some()).map(|at| cursors.write(at)),
-            protected: query.scope.topics().iter().any(|topic| self.is_protected(topic)),
-            cursor_pruned,
+            cursor_pruned: since.filter(|since| *since < pruned).map(notice),
+            ..Page::default()
         })
     }
 
-    /// Stops short of `head` only before a further record, or when its work runs out.
-    async fn walk(
+    /// The position after which the last `count` matches lie, unless there are no others.
+    async fn look_back(
+        &self,
+        selection: Selection<'_>,
+        count: usize,
+        caller: Caller,
+    ) -> Result<Option<Position>, StoreError> {
+        let mut walk = Walk::new(self, caller);
+        walk.reads_bodies = false;
+        Ok(match walk.through(selection, Order::Newest(By::Received), None, count).await? {
+            Stop::At(place) => Some(place.map_or(selection.through, |place| place.position() - 1)),
+            Stop::End => None,
+        })
+    }
+
+    /// As [`Relay::walk_the_log`], for any other order.
+    async fn walk_otherwise(
         &self,
         query: &Query,
-        caller: Caller,
-        after: Position,
-        head: Position,
-    ) -> Result<Walk, Refusal> {
-        let Query { scope, filter, .. } = query;
-        let records = Vec::with_capacity(query.limit);
-        let mut walk = Walk { records, reached: after, pruned_through: 0 };
-        let (mut bytes, mut unread) = (0, MAX_READ_BYTES);
-        let mut limit = MAX_SLICE_ROWS.min(query.limit + 1);
-        for _ in 0..MAX_SLICES {
-            let (which, max_bytes) = (which(query), MAX_PAGE_BYTES.saturating_sub(bytes));
-            let scan =
-                Scan { scope, filter, which, after: walk.reached, through: head, limit, max_bytes };
-            let slice = self.store.scan(scan).await?;
-            let read: usize = slice.rows.iter().map(|row| row.body.len()).sum();
-            let ran_out_of_work = slice.rows.len() < limit && read < max_bytes;
-            unread = unread.saturating_sub(read);
-            let is_last = ran_out_of_work || unread == 0 || slice.examined_through == head;
-            walk.pruned_through = walk.pruned_through.max(slice.pruned_through);
-            for record in slice.rows.into_iter().map(Served::from) {
-                let shown = !scope.topics().is_empty() || self.lets_read(&record.topic, caller);
-                if shown && (walk.records.len() == query.limit || bytes >= MAX_PAGE_BYTES) {
-                    return Ok(walk);
-                }
-                walk.reached = record.position;
-                if shown {
-                    bytes += record.body.len();
-                    walk.records.push(record);
-                }
-            }
-            walk.reached = slice.examined_through;
-            if is_last {
-                break;
-            }
-            limit = MAX_SLICE_ROWS;
-        }
-        Ok(walk)
+        selection: Selection<'_>,
+        walk: &mut Walk<'_>,
+    ) -> Result<Page, Refusal> {
+        let (cursors, key) = (Cursors::new(&*self.store, &query.scope), &self.identity.key);
+        let purpose = format!("{} {:?}", hex::encode(query.scope.fingerprint().0), query.order);
+        let mut mark = match &query.since {
+            Some(since) => cursor::unseal(since, &purpose, key)?,
+            None => Bookmark { present: cursors.write(selection.through), ..Bookmark::default() },
+        };
+        cursors.read(&mark.present)?;
+        let has_more = if query.order == Order::LatestPerTopic {
+            let next = walk.latest(selection, mark.topics.clone(), query.limit).await?;
+            next.map(|topics| mark.topics = topics).is_some()
+        } else if let Stop::At(place) =
+            walk.through(selection, query.order, mark.past, query.limit).await?
+        {
+            mark.past = place;
+            true
+        } else {
+            false
+        };
+        let next_cursor = has_more.then(|| cursor::seal(&mark, &purpose, key));
+        Ok(Page { next_cursor, resume_cursor: mark.present, ..Page::default() })
     }
-}
-
-fn which(query: &Query) -> Which {
-    if query.include_flagged { Which::All } else { Which::Shown }
 }

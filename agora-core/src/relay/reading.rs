@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Relay;
 use crate::plan::{Flags, Write};
 use crate::policy::{Protection, TopicRetention};
-use crate::ports::{Found, Position, Row, StoreError, TopicUse};
+use crate::ports::{Found, Position, Revisions, Row, StoreError, TopicUse};
 use crate::{Caller, Code, RecordId, Refusal, Rights, Topic};
 
 /// Something that is known against a record.
@@ -59,6 +59,13 @@ impl Relay {
             }
             _ => Err(unknown(id)),
         }
+    }
+
+    /// The revisions of a record that the caller may read.
+    pub async fn revisions(&self, id: RecordId, caller: Caller) -> Result<Revisions, Refusal> {
+        self.fetch(id, caller).await?;
+        let found = self.store.revisions(id, Revisions::MAX_LISTED).await?;
+        Ok(found.unwrap_or(Revisions { current: id, revisions: vec![id] }))
     }
 
     /// The retention rules of a topic.

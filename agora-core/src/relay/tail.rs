@@ -1,9 +1,9 @@
-//! The latest records of the topics that have subscribers, so that feeds need not ask the store.
+//! The latest records of the scopes that have subscribers, so that feeds need not ask the store.
 
 use std::collections::VecDeque;
 
 use super::Served;
-use crate::Topic;
+use crate::entry::IndexEntry;
 use crate::plan::Changes;
 use crate::ports::Position;
 
@@ -12,36 +12,36 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct Tail {
     /// By position.
-    records: VecDeque<Served>,
+    records: VecDeque<(Served, IndexEntry)>,
     bytes: usize,
-    /// It has every shown record past this position, of each topic while that had subscribers.
+    /// It has every shown record past this position, of each scope while that had subscribers.
     complete_after: Position,
 }
 
 impl Tail {
-    /// Takes the records that a commit shows in topics that are `wanted`, and returns their topics.
+    /// Takes the records that a commit shows and that are `wanted`.
     pub(super) fn extend<'a>(
         &mut self,
         changes: &'a Changes,
         through: Position,
-        wanted: impl Fn(&Topic) -> bool,
-    ) -> Vec<&'a Topic> {
-        let mut topics = Vec::new();
+        mut wanted: impl FnMut(&'a IndexEntry) -> bool,
+    ) {
         for change in &changes.records {
-            let shown = change.newly_shown().filter(|held| wanted(&held.entry.topic));
+            let shown = change.newly_shown().filter(|held| wanted(&held.entry));
             let Some(held) = shown else { continue };
-            topics.push(&held.entry.topic);
-            let is_in_order = self.records.back().is_none_or(|last| last.position < held.position);
+            let is_in_order =
+                self.records.back().is_none_or(|(last, _)| last.position < held.position);
             match change.content.as_ref().filter(|_| is_in_order) {
                 Some(content) => {
                     self.bytes += content.body.len();
-                    self.records.push_back(Served {
+                    let record = Served {
                         id: held.entry.id,
                         topic: held.entry.topic.clone(),
                         body: content.body.clone(),
                         flags: Vec::new(),
                         position: held.position,
-                    });
+                    };
+                    self.records.push_back((record, held.entry.clone()));
                 }
                 // It has moved, and only the store has its body.
                 None => self.complete_after = through,
@@ -50,7 +50,6 @@ impl Tail {
         while self.bytes > MAX_BYTES {
             self.drop_oldest();
         }
-        topics
     }
 
     pub(super) fn clear(&mut self) {
@@ -59,11 +58,11 @@ impl Tail {
         }
     }
 
-    /// About `max_bytes` of the records of `topics`, which are sorted, and the position that they
+    /// About `max_bytes` of the records that are `wanted`, and the position that they
     /// reach. `None` if it may lack some.
     pub(super) fn read(
         &self,
-        topics: &[Topic],
+        wanted: impl Fn(&IndexEntry) -> bool,
         after: Position,
         through: Position,
         max_bytes: usize,
@@ -71,10 +70,11 @@ impl Tail {
         if after < self.complete_after {
             return None;
         }
-        let start = self.records.partition_point(|record| record.position <= after);
-        let stretch = self.records.range(start..).take_while(|record| record.position <= through);
+        let start = self.records.partition_point(|(record, _)| record.position <= after);
+        let stretch =
+            self.records.range(start..).take_while(|(record, _)| record.position <= through);
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for record in stretch.filter(|record| topics.binary_search(&record.topic).is_ok()) {
+        for (record, _) in stretch.filter(|(_, entry)| wanted(entry)) {
             bytes += record.body.len();
             records.push(record.clone());
             if bytes >= max_bytes {
@@ -85,7 +85,7 @@ impl Tail {
     }
 
     fn drop_oldest(&mut self) {
-        if let Some(oldest) = self.records.pop_front() {
+        if let Some((oldest, _)) = self.records.pop_front() {
             self.bytes -= oldest.body.len();
             self.complete_after = self.complete_after.max(oldest.position);
         }

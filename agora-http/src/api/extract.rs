@@ -57,14 +57,18 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
-        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let params = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        let params =
+            serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs(parts)));
         Ok(Self(
             params.map_err(|error| {
                 Code::InvalidQuery.because(format!("{:.300}", error.to_string()))
             })?,
         ))
     }
+}
+
+pub(super) fn pairs(parts: &Parts) -> url::form_urlencoded::Parse<'_> {
+    url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
 }
 
 /// The key proof in the headers, if there is one.

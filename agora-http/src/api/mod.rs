@@ -16,6 +16,7 @@ mod pages;
 mod prefix;
 mod reach;
 mod records;
+mod selection;
 mod status;
 mod streams;
 mod throttle;

@@ -75,6 +75,117 @@ pub(super) struct IdParam {
     id: String,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct SubjectParams {
+    /// The subject's `resource/kind`.
+    kind: String,
+    /// The subject's `resource/id`.
+    id: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct AuthorParam {
+    /// The author id. This needs the operator token, or an `Agora-Key-Proof` by that author for
+    /// the resource `author:<author id>`.
+    author: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ScopeParams {
+    /// The scope: 1 to 32 topic keys.
+    #[param(max_items = 32)]
+    topic: Option<Vec<String>>,
+    /// Or else: every topic whose key begins with this. Without either, the scope is the subject.
+    prefix: Option<String>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct FilterParams {
+    /// A cursor of the same scope and order: only what comes after it.
+    since: Option<String>,
+    /// Any of these `record/kind`s.
+    #[param(max_items = 32)]
+    kind: Option<Vec<String>>,
+    /// Any of these authors. With `prefix`, it needs what `/authors/{author}/records` does.
+    #[param(max_items = 32)]
+    author: Option<Vec<String>>,
+    /// Any of these tags.
+    #[param(max_items = 32)]
+    tag: Option<Vec<String>>,
+    /// With `about_id`: about this subject.
+    about_kind: Option<String>,
+    /// With `about_kind`.
+    about_id: Option<String>,
+    /// Any of these as `record/parent`. `none` stands for having none.
+    #[param(max_items = 32)]
+    parent: Option<Vec<String>>,
+    /// These records, and their replies at any depth.
+    #[param(max_items = 32)]
+    thread: Option<Vec<String>>,
+    /// Authored at this time or later.
+    #[param(format = DateTime)]
+    from: Option<String>,
+    /// Authored before this time.
+    #[param(format = DateTime)]
+    until: Option<String>,
+    /// 1 to 16 words, all of which are in the tags or in the content's strings.
+    q: Option<String>,
+    /// Neither replaced records nor withdrawals.
+    current: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct PageParams {
+    /// The most records to return: 100 by default.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+    /// Which come first: `oldest` by default.
+    #[param(pattern = "^(oldest|newest)$")]
+    order: Option<String>,
+    /// By the order of admission (the default), or by `authored/at`.
+    #[param(pattern = "^(received|authored)$")]
+    by: Option<String>,
+    /// In the default order: start this many matches before `since`, or else before the end.
+    #[param(maximum = 500)]
+    back: Option<usize>,
+    /// Only each topic's last match by `authored/at`, in the order of the topics' keys.
+    #[param(pattern = "^topic$")]
+    latest_per: Option<String>,
+    /// Count each record's replies.
+    #[param(pattern = "^replies$")]
+    with: Option<String>,
+    /// Also records that are flagged `clock_skew`, `revoked` or `hidden`.
+    include_flagged: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct StreamParams {
+    /// As the `Last-Event-ID` header, which a browser cannot set on a WebSocket.
+    last_event_id: Option<String>,
+    /// Also send `agora.cursor` events, whose data is the `since` for all that was sent so far.
+    progress: Option<bool>,
+    /// Also send `agora.changed` when a record of the scope is hidden, erased or withdrawn.
+    changes: Option<bool>,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TopicListParams {
+    /// Only topics whose keys begin with this.
+    prefix: Option<String>,
+    /// The `next_cursor` of the page before.
+    since: Option<String>,
+    /// The most topics to return: 100 by default.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
 #[derive(serde::Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct TopicParam {
@@ -115,7 +226,25 @@ pub(super) struct RecordBody {
     signature: Value,
 }
 
-/// Records, oldest first in the order of admission.
+#[derive(ToSchema)]
+#[schema(as = Count)]
+pub(super) struct CountBody {
+    /// The records that pages would show.
+    count: u64,
+    /// False if the relay stopped counting: there are at least so many.
+    exact: bool,
+}
+
+#[derive(ToSchema)]
+#[schema(as = Revisions)]
+pub(super) struct RevisionsBody {
+    /// The id of the one that is not replaced.
+    current: String,
+    /// The ids by `authored/at`; past 1,000, the last of them.
+    revisions: Vec<String>,
+}
+
+/// Records, in the order that was asked for.
 #[derive(ToSchema)]
 #[schema(as = Page)]
 pub(super) struct PageBody {
@@ -133,6 +262,10 @@ pub(super) struct PageBody {
     protected: Option<bool>,
     /// The flags of flagged records, by id.
     flags: BTreeMap<String, Vec<String>>,
+    /// For each replaced record, by id, its current revision.
+    revisions: BTreeMap<String, String>,
+    /// With `with=replies`: by id, the number of each record's current, direct replies.
+    replies: Option<BTreeMap<String, u64>>,
     /// The relay's signed statement of the query and of the ids returned.
     #[schema(value_type = Object)]
     query_attestation: Value,

@@ -1,6 +1,6 @@
 //! One record, by its id.
 
-use agora_core::ports::Publication;
+use agora_core::ports::{Publication, Revisions};
 use agora_core::{Flag, RecordId};
 use axum::extract::State;
 use axum::http::header::LINK;
@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::error::Answer;
 use super::extract::IdInPath;
-use super::openapi::{IdParam, RecordBody};
+use super::openapi::{IdParam, RecordBody, RevisionsBody};
 use super::prefix::Prefix;
 use super::visitor::Visitor;
 use super::{PREFIX, Routes, Shared, json_text};
@@ -21,6 +21,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(fetch))
         .routes(routes!(flags))
+        .routes(routes!(revisions))
         .routes(routes!(publication))
         .routes(routes!(retry_publication))
 }
@@ -33,7 +34,7 @@ pub(super) fn with_link(Prefix(prefix): &Prefix, id: RecordId, body: Bytes) -> R
 
 /// Fetch a record
 ///
-/// A flagged record is returned too. One that was evicted or erased gives 410.
+/// A flagged record is returned too. One that was evicted, erased or withdrawn gives 410.
 #[utoipa::path(
     get, path = "/v1/agora/records/{id}", tag = "records", params(IdParam),
     responses((status = 200, description = "The record", body = RecordBody))
@@ -63,6 +64,19 @@ async fn flags(
     IdInPath(id): IdInPath,
 ) -> Answer<Json<Flags>> {
     Ok(Json(Flags { flags: api.relay.fetch(id, visitor.caller).await?.flags }))
+}
+
+/// List a record's revisions
+#[utoipa::path(
+    get, path = "/v1/agora/records/{id}/revisions", tag = "records", params(IdParam),
+    responses((status = 200, description = "Its revisions, itself included", body = RevisionsBody))
+)]
+async fn revisions(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    IdInPath(id): IdInPath,
+) -> Answer<Json<Revisions>> {
+    Ok(Json(api.relay.revisions(id, visitor.caller).await?))
 }
 
 /// Ask whether a record has been passed on

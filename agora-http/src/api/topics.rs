@@ -1,17 +1,16 @@
 //! What there is to know about topics besides their records.
 
-use agora_core::TopicList;
 use agora_core::policy::TopicRetention;
+use agora_core::{Parameters, TopicList};
 use axum::extract::State;
+use axum::http::request::Parts;
 use axum::{Extension, Json};
-use serde::Deserialize;
 use serde_json::{Value, json};
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::error::Answer;
 use super::extract::{self, Params, TopicInPath};
-use super::openapi::{KeyParam, TopicParam};
+use super::openapi::{KeyParam, TopicListParams, TopicParam};
 use super::visitor::Visitor;
 use super::{Routes, Shared};
 
@@ -23,27 +22,21 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_schemas))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct ListParams {
-    /// The `next_cursor` of the page before.
-    since: Option<String>,
-    /// The most topics to return: 100 by default.
-    #[param(minimum = 1, maximum = 500)]
-    limit: Option<usize>,
-}
-
 /// List topics
 #[utoipa::path(
-    get, path = "/v1/agora/topics", tag = "topics", params(ListParams),
+    get, path = "/v1/agora/topics", tag = "topics", params(TopicListParams),
     responses((status = 200, description = "`topics`, each with `topic/key`, `count`, `bytes` and perhaps `protected`, and `next_cursor`", body = Object))
 )]
 async fn list_topics(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
-    Params(ListParams { since, limit }): Params<ListParams>,
+    request: Parts,
 ) -> Answer<Json<TopicList>> {
-    Ok(Json(api.relay.topics(since.as_deref(), limit.unwrap_or(100), visitor.caller).await?))
+    let mut asked = Parameters::new(extract::pairs(&request));
+    let prefix: String = asked.take("prefix")?.unwrap_or_default();
+    let (since, limit) = (asked.take::<String>("since")?, asked.take("limit")?.unwrap_or(100));
+    asked.check_names(|_| false)?;
+    Ok(Json(api.relay.topics(&prefix, since.as_deref(), limit, visitor.caller).await?))
 }
 
 /// Read a topic's retention rules

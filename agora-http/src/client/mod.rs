@@ -7,6 +7,7 @@ mod daemon;
 mod identity;
 mod paging;
 mod read;
+mod selection;
 mod stream;
 mod submit;
 mod vault;
@@ -14,7 +15,7 @@ mod vault;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Backoff, PublicKey, Refusal};
+use agora_core::{Backoff, PublicKey, Refusal, SecretKey};
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -51,6 +52,7 @@ pub struct Client {
     base: Url,
     has_token: bool,
     pinned_key: Option<PublicKey>,
+    author_key: Option<SecretKey>,
     /// The key that the relay's status gave.
     learnt_key: Arc<Mutex<Option<PublicKey>>>,
     batch_size: Arc<Mutex<BatchSize>>,
@@ -179,6 +181,7 @@ impl Client {
             base,
             has_token: token.is_some(),
             pinned_key: None,
+            author_key: None,
             learnt_key: Arc::default(),
             batch_size: Arc::default(),
         })
@@ -285,7 +288,8 @@ fn garbled(problem: impl std::fmt::Display) -> ClientError {
     ClientError::Garbled(format!("{:.300}", problem.to_string()))
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether `url` leads to this machine.
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),

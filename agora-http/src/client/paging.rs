@@ -60,14 +60,21 @@ pub(super) fn stuck() -> ClientError {
 #[derive(Debug)]
 pub struct TopicPages {
     client: Client,
+    prefix: String,
     paging: Paging,
     last: Option<Topic>,
 }
 
 impl Client {
-    /// Every topic that this client may read. Nothing signs this list.
-    pub fn all_topics(&self) -> TopicPages {
-        TopicPages { client: self.clone(), paging: Paging::default(), last: None }
+    /// Every topic whose key begins with `prefix`, and that this client may read. Nothing signs
+    /// this list.
+    pub fn topics_under(&self, prefix: &str) -> TopicPages {
+        TopicPages {
+            client: self.clone(),
+            prefix: prefix.to_owned(),
+            paging: Paging::default(),
+            last: None,
+        }
     }
 }
 
@@ -77,7 +84,8 @@ impl TopicPages {
         if !self.paging.has_more() {
             return Ok(None);
         }
-        let TopicList { topics, next_cursor } = self.client.topics(self.paging.since()).await?;
+        let TopicList { topics, next_cursor } =
+            self.client.topics(&self.prefix, self.paging.since()).await?;
         self.paging.advance(topics.len(), next_cursor)?;
         // This list's cursors are encrypted anew each time, so only the keys show a repeat.
         for summary in &topics {

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
+use agora_core::ports::Revisions;
 use agora_core::{
-    Clock, Code, Flag, KeyProof, ProvenRequest, PublicKey, Query, RecordId, Scope, SecretKey,
-    SystemClock, TopicList, VerifiedRecord, verify_attestation,
+    Code, Count, Flag, Order, PublicKey, Query, RecordId, TopicList, Use, VerifiedRecord,
+    verify_attestation,
 };
 use bytes::Bytes;
-use reqwest::{Method, RequestBuilder};
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Client, ClientError, answer, fits_in_a_path, garbled, paging};
-use crate::KEY_PROOF_HEADER;
+use super::{Client, ClientError, answer, garbled, paging};
 
 /// Half as much again as a relay puts on a page. Verified records are held as values, which can
 /// take a hundred times their text.
@@ -22,13 +22,18 @@ const MAX_VERIFIED_BYTES: usize = 3 << 20;
 /// A page whose records and attestation were verified.
 #[derive(Debug)]
 pub struct VerifiedPage {
-    /// The records, each of the topic, subject or author that was asked for.
+    /// The records, each of which passes [`Query::matches`].
     pub records: Vec<VerifiedRecord>,
     /// The flags of flagged records. Nothing signs these.
     pub flags: HashMap<RecordId, Vec<Flag>>,
+    /// The current revision of each record that is replaced. Nothing signs these.
+    pub revisions: HashMap<RecordId, RecordId>,
+    /// If they were asked for, the numbers of replies. Nothing signs these.
+    pub replies: HashMap<RecordId, u64>,
     /// There if more records follow.
     pub next_cursor: Option<String>,
-    /// For whatever comes after this page, now or later. On the last page, nothing signs it.
+    /// For whatever comes after this page, now or later; in another order than the default, for
+    /// what was admitted after the first page. It is signed only where it is `next_cursor`.
     pub resume_cursor: String,
     /// Whether retention removed records after `since`.
     pub cursor_pruned: bool,
@@ -57,6 +62,8 @@ pub struct PageMembers {
     /// Whether its topic is read only with a token. Nothing signs this.
     pub protected: bool,
     flags: HashMap<RecordId, Vec<Flag>>,
+    revisions: HashMap<RecordId, RecordId>,
+    replies: HashMap<RecordId, u64>,
     attested_by: PublicKey,
 }
 
@@ -72,6 +79,10 @@ struct PageOutline<'a> {
     protected: bool,
     #[serde(default)]
     flags: HashMap<RecordId, Vec<Flag>>,
+    #[serde(default)]
+    revisions: HashMap<RecordId, RecordId>,
+    #[serde(default)]
+    replies: HashMap<RecordId, u64>,
     query_attestation: Option<&'a RawValue>,
 }
 
@@ -82,9 +93,14 @@ struct Claimed {
 }
 
 impl Client {
-    /// One page of the list of topics.
-    pub async fn topics(&self, since: Option<&str>) -> Result<TopicList, ClientError> {
-        let query = [("limit", Some("500")), ("since", since)];
+    /// One page of the list of topics whose keys begin with `prefix`.
+    pub async fn topics(
+        &self,
+        prefix: &str,
+        since: Option<&str>,
+    ) -> Result<TopicList, ClientError> {
+        let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
+        let query = [("limit", Some("500")), ("prefix", prefix), ("since", since)];
         self.call_json(|| self.request(Method::GET, &["topics"]).query(&query)).await
     }
 
@@ -99,67 +115,38 @@ impl Client {
         Ok(record)
     }
 
-    /// One page. An author's listing needs the operator token, or [`Client::own_page`].
+    /// What is known against the record with this id. Nothing signs this.
+    pub async fn flags(&self, id: RecordId) -> Result<Vec<Flag>, ClientError> {
+        #[derive(Deserialize)]
+        struct Flags {
+            flags: Vec<Flag>,
+        }
+        let request = || self.request(Method::GET, &["records", &id.to_string(), "flags"]);
+        Ok(self.call_json::<Flags>(request).await?.flags)
+    }
+
+    /// The revisions of the record with this id. Nothing signs this.
+    pub async fn revisions(&self, id: RecordId) -> Result<Revisions, ClientError> {
+        self.call_json(|| self.request(Method::GET, &["records", &id.to_string(), "revisions"]))
+            .await
+    }
+
+    /// How many records the pages of `query` have. Nothing signs this.
+    pub async fn count(&self, query: &Query) -> Result<Count, ClientError> {
+        self.call_json(self.selecting(query, Use::Count).await?).await
+    }
+
+    /// One page. An author's records across topics need the operator token, or
+    /// [`Client::with_author_key`].
     pub async fn page(&self, query: &Query) -> Result<VerifiedPage, ClientError> {
         verify_records(query, self.raw_page(query).await?)
     }
 
-    /// One page of an author's listing, for the holder of that author's `key`.
-    pub async fn own_page(
-        &self,
-        query: &Query,
-        key: &SecretKey,
-    ) -> Result<VerifiedPage, ClientError> {
-        let Scope::Author(author) = &query.scope else { return self.page(query).await };
-        let (relay, resource) = (self.relay_key().await?, &author.listing_resource());
-        let asked = ProvenRequest { relay, method: "GET", resource, body: b"" };
-        let proof = || KeyProof::new(key, asked, SystemClock.now()).to_string();
-        let text = self.call(|| self.page_request(query).header(KEY_PROOF_HEADER, proof())).await?;
-        verify_records(query, self.attested(query, &text).await?)
-    }
-
     /// One page, for a caller that verifies the records by itself.
     pub async fn raw_page(&self, query: &Query) -> Result<RawPage, ClientError> {
-        self.attested(query, &self.call(|| self.page_request(query)).await?).await
-    }
-
-    async fn attested(&self, query: &Query, text: &Bytes) -> Result<RawPage, ClientError> {
-        let page = read_page(query, text)?;
+        let page = read_page(query, &self.call(self.selecting(query, Use::Page).await?).await?)?;
         self.check_signer(page.rest.attested_by).await?;
         Ok(page)
-    }
-
-    fn page_request(&self, query: &Query) -> RequestBuilder {
-        let Query { scope, filter, since, back, limit, include_flagged } = query;
-        let get = |segments: &[&str]| self.request(Method::GET, segments);
-        let mut about = filter.about.as_ref();
-        let request = match scope {
-            Scope::Topic(topic) if fits_in_a_path(topic.as_str()) => {
-                get(&["topics", topic.as_str(), "records"])
-            }
-            Scope::Subject(subject) if fits_in_a_path(subject.id()) => {
-                get(&["about", subject.kind(), subject.id(), "records"])
-            }
-            Scope::Subject(subject) => {
-                about = Some(subject);
-                get(&["records"])
-            }
-            Scope::Author(author) => get(&["authors", author.as_str(), "records"]),
-            Scope::Topic(_) | Scope::Topics(_) => scope
-                .topics()
-                .iter()
-                .fold(get(&["records"]), |get, key| get.query(&[("topic", key)])),
-        };
-        request.query(&[
-            ("limit", Some(limit.to_string())),
-            ("since", since.clone()),
-            ("back", back.map(|count| count.to_string())),
-            ("kind", filter.kind.clone()),
-            ("about_kind", about.map(|subject| subject.kind().to_owned())),
-            ("about_id", about.map(|subject| subject.id().to_owned())),
-            ("author", filter.author.as_ref().map(ToString::to_string)),
-            ("include_flagged", include_flagged.then(|| "true".to_owned())),
-        ])
     }
 }
 
@@ -188,12 +175,15 @@ fn read_page(query: &Query, text: &Bytes) -> Result<RawPage, ClientError> {
     if next_cursor.is_some() && next_cursor == query.since && query.back.is_none() {
         return Err(paging::stuck());
     }
+    let attested_resume = next_cursor.clone().filter(|_| query.order == Order::default());
     let rest = PageMembers {
-        resume_cursor: next_cursor.clone().unwrap_or(page.resume_cursor),
+        resume_cursor: attested_resume.unwrap_or(page.resume_cursor),
         next_cursor,
         cursor_pruned,
         protected: page.protected,
         flags: page.flags,
+        revisions: page.revisions,
+        replies: page.replies,
         attested_by,
     };
     Ok(RawPage { records, rest })
@@ -215,6 +205,8 @@ fn verify_records(
     Ok(VerifiedPage {
         records,
         flags: rest.flags,
+        revisions: rest.revisions,
+        replies: rest.replies,
         next_cursor: rest.next_cursor,
         resume_cursor: rest.resume_cursor,
         cursor_pruned: rest.cursor_pruned.is_some(),

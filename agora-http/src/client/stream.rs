@@ -1,11 +1,11 @@
-//! Following topics.
+//! Following a selection.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use agora_core::{Code, MAX_RECORD_TEXT_BYTES, RecordId, Topic, VerifiedRecord};
+use agora_core::{Code, MAX_RECORD_TEXT_BYTES, Query, RecordId, Scope, Topic, Use, VerifiedRecord};
 use bytes::{Bytes, BytesMut};
-use reqwest::{Method, Response};
+use reqwest::Response;
 
 use super::{Client, ClientError, RETRY, Refused, garbled};
 use crate::event;
@@ -37,11 +37,16 @@ pub struct RawStream {
 impl Client {
     /// Follows `topics` from the cursor `since`, or from now.
     pub fn follow(&self, topics: Vec<Topic>, since: Option<String>) -> Follower {
-        let client = self.clone();
+        // Too many topics, or none, are for the relay to refuse.
+        let scope = Scope::of_topics(topics.clone()).unwrap_or(Scope::Topics(topics));
+        self.follow_selection(Query { since, ..Query::new(scope) })
+    }
+
+    /// Follows the scope and the filter of `query`, from its `since` or from now.
+    pub fn follow_selection(&self, query: Query) -> Follower {
         Follower {
-            client,
-            topics,
-            cursor: since,
+            client: self.clone(),
+            query,
             stream: None,
             given: VecDeque::new(),
             pause: None,
@@ -50,16 +55,10 @@ impl Client {
         }
     }
 
-    /// One connection to the stream of `topics`, for a caller that verifies and resumes by itself.
-    pub async fn subscribe(
-        &self,
-        topics: &[Topic],
-        since: Option<&str>,
-    ) -> Result<RawStream, ClientError> {
-        let topics: Vec<_> = topics.iter().map(|topic| ("topic", topic)).collect();
-        let request = self.request(Method::GET, &["subscribe"]).query(&topics);
-        let response =
-            self.send(request.query(&[("progress", Some("true")), ("since", since)])).await?;
+    /// One connection to the stream of `query`, for a caller that verifies and resumes by itself.
+    pub async fn subscribe(&self, query: &Query) -> Result<RawStream, ClientError> {
+        let request = self.selecting(query, Use::Stream).await?();
+        let response = self.send(request.query(&[("progress", "true")])).await?;
         let (unread, name) = (BytesMut::new(), Bytes::new());
         Ok(RawStream { client: self.clone(), response, unread, name, unconfirmed: 0 })
     }
@@ -134,8 +133,8 @@ pub enum StreamEvent {
 /// relay shows it anew, as after it was hidden.
 pub struct Follower {
     client: Client,
-    topics: Vec<Topic>,
-    cursor: Option<String>,
+    /// Its `since` moves on.
+    query: Query,
     stream: Option<RawStream>,
     /// The last ids handed out. A new connection sends again those that came after the cursor.
     given: VecDeque<RecordId>,
@@ -147,13 +146,27 @@ pub struct Follower {
 impl Follower {
     /// Waits for what happens next. An error is one that no new connection would mend.
     pub async fn next(&mut self) -> Result<StreamEvent, ClientError> {
+        loop {
+            if let Some(event) = self.step().await? {
+                return Ok(event);
+            }
+        }
+    }
+
+    /// The `since` with which to go on later. All that comes before it has been handed out.
+    pub fn cursor(&self) -> Option<&str> {
+        self.query.since.as_deref()
+    }
+
+    /// As [`Follower::next`], but it gives `None` each time that only the cursor has moved.
+    pub async fn step(&mut self) -> Result<Option<StreamEvent>, ClientError> {
         match self.advance().await {
             Err(error) if self.may_pass(&error) => {
                 self.stream = None;
                 // Short, since somebody is waiting for the relay to come back.
                 self.pause = Some(error.pause(RETRY, self.failures.min(5)));
                 self.failures += 1;
-                Ok(StreamEvent::Interrupted(error))
+                Ok(Some(StreamEvent::Interrupted(error)))
             }
             other => other,
         }
@@ -165,13 +178,13 @@ impl Follower {
         error.is_transient() || (is_missing && self.has_connected)
     }
 
-    async fn advance(&mut self) -> Result<StreamEvent, ClientError> {
+    async fn advance(&mut self) -> Result<Option<StreamEvent>, ClientError> {
         if let Some(pause) = self.pause.take() {
             tokio::time::sleep(pause).await;
         }
         let Some(stream) = &mut self.stream else {
             self.client.check_token().await?;
-            let mut stream = self.client.subscribe(&self.topics, self.cursor.as_deref()).await?;
+            let mut stream = self.client.subscribe(&self.query).await?;
             // A stream opens with its cursor. Only with that in hand can it be resumed.
             let cursor = loop {
                 match stream.next().await? {
@@ -181,24 +194,28 @@ impl Follower {
                 }
             };
             self.has_connected = true;
-            (self.cursor, self.stream, self.failures) = (Some(cursor), Some(stream), 0);
-            return Ok(StreamEvent::Connected);
+            (self.query.since, self.stream, self.failures) = (Some(cursor), Some(stream), 0);
+            return Ok(Some(StreamEvent::Connected));
         };
         loop {
             match stream.next().await? {
-                RawEvent::Pruned => return Ok(StreamEvent::Pruned),
+                RawEvent::Pruned => return Ok(Some(StreamEvent::Pruned)),
                 RawEvent::Protected(_) => {}
-                RawEvent::Cursor(cursor) => self.cursor = Some(cursor),
+                RawEvent::Cursor(cursor) => {
+                    self.query.since = Some(cursor);
+                    return Ok(None);
+                }
                 RawEvent::Record(text) => {
                     let record = VerifiedRecord::parse(&text)?;
-                    if !self.topics.contains(record.topic()) {
-                        let message = format!("{} is of another topic", record.id());
+                    if !self.query.matches(&record) {
+                        let message =
+                            format!("{} is not among the records that were asked for", record.id());
                         return Err(Code::TopicMismatch.because(message).into());
                     }
                     if !self.given.contains(&record.id()) {
                         self.given.truncate(MAX_UNCONFIRMED);
                         self.given.push_front(record.id());
-                        return Ok(StreamEvent::Record(Box::new(record)));
+                        return Ok(Some(StreamEvent::Record(Box::new(record))));
                     }
                 }
             }

@@ -72,7 +72,7 @@ async fn a_page_must_answer_the_whole_query_and_lead_where_it_is_attested_to() {
     let query = Query { limit: 2, ..Query::new(Scope::Topic(topic("t"))) };
     let back = Query { back: Some(2), ..query.clone() };
     let filtered = Query {
-        filter: Filter { kind: Some("comment".into()), ..Filter::default() },
+        filter: Filter { kinds: vec!["comment".into()], ..Filter::default() },
         ..query.clone()
     };
     let read = async |parameters: &str| relay.read(&format!("topics/t/records?{parameters}")).await;
@@ -150,7 +150,7 @@ async fn a_list_of_topics_that_repeats_under_new_cursors_is_given_up() {
         let topics = json!([{ "topic/key": "t", "count": 1, "bytes": 1 }]);
         (200, json!({ "topics": topics, "next_cursor": cursor }).to_string())
     };
-    let mut pages = answering_in_turn(["a", "b"].map(page)).all_topics();
+    let mut pages = answering_in_turn(["a", "b"].map(page)).topics_under("");
     assert_eq!(pages.next().await.unwrap().unwrap().len(), 1);
     assert!(pages.next().await.unwrap_err().to_string().contains("do not move on"));
 }
@@ -161,7 +161,8 @@ async fn a_follower_outlives_a_404_once_it_has_connected() {
     let opening =
         "id: a\n\nevent: agora.protected\ndata: \"t\"\n\nevent: agora.cursor\ndata: a\n\n";
     let later = format!("{opening}event: agora.record\ndata: {}\n\n", record.canonical());
-    let mut stream = answering(later.clone()).subscribe(&[topic("t")], None).await.unwrap();
+    let mut stream =
+        answering(later.clone()).subscribe(&Query::new(Scope::Topic(topic("t")))).await.unwrap();
     assert!(matches!(stream.next().await, Ok(RawEvent::Protected(key)) if key == topic("t")));
 
     let missing = || (404, String::new());

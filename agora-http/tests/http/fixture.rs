@@ -9,7 +9,9 @@ use std::time::Duration;
 use agora_core::policy::Policy;
 use agora_core::ports::{ManualClock, Transport};
 use agora_core::vault::Vault;
-use agora_core::{Draft, Identity, RecordId, Relay, RelayParts, SecretKey, Topic, VerifiedRecord};
+use agora_core::{
+    Draft, Identity, RecordId, Relay, RelayParts, SecretKey, Topic, TopicPattern, VerifiedRecord,
+};
 use agora_http::client::Client;
 use agora_http::{
     Api, ApiParts, ClientToken, Exposure, Host, Limits, Listener, Token, Tokens, tls,
@@ -131,6 +133,7 @@ impl TestRelay {
         });
         let data_dir = DataDir::lock(folder.path()).unwrap();
         let store = Arc::new(SqliteStore::open(&data_dir).await.unwrap());
+        store.search_in(vec![TopicPattern::default()].into()).await.unwrap();
         let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
         // A mirror must differ from its upstream.
         let key = key(if mirror.is_some() { 100 } else { 0 });

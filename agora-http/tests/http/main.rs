@@ -13,6 +13,7 @@ mod protection;
 mod protocol;
 mod reach;
 mod retention;
+mod selections;
 mod shares;
 mod status;
 mod streams;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use agora_core::PublicKey;
-use agora_http::client::Client;
+use agora_http::client::{Client, is_loopback};
 use agora_http::tls;
 use agora_store::DataDir;
 use anyhow::Context;
@@ -18,7 +18,7 @@ const DEFAULT_RELAY: &str = "http://127.0.0.1:47991/";
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct Connection {
-    /// The relay
+    /// The relay. Without a scheme it is https, or http on this machine
     #[arg(long, env = "AGORA_RELAY", default_value = DEFAULT_RELAY, value_name = "URL", value_parser = relay_url)]
     relay: Url,
     /// A file with the client token or the operator token
@@ -45,23 +45,28 @@ pub(super) struct Source {
 impl Source {
     /// A client whose token, if it has one, the relay knows.
     pub(super) async fn client(&self) -> anyhow::Result<Client> {
-        let mut client = self.connection.client()?;
-        if let Some(key) = self.relay_key {
-            client = client.with_relay_key(key);
-        }
+        let client = self.unchecked_client()?;
         client.check_token().await?;
         Ok(client)
+    }
+
+    /// One that has not yet asked the relay anything.
+    pub(super) fn unchecked_client(&self) -> anyhow::Result<Client> {
+        let client = self.connection.client()?;
+        Ok(match self.relay_key {
+            Some(key) => client.with_relay_key(key),
+            None => client,
+        })
     }
 }
 
 /// Only on this machine is plain HTTP safe to assume.
 fn relay_url(text: &str) -> anyhow::Result<Url> {
-    let is_here = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| text.starts_with(host));
-    anyhow::ensure!(
-        is_here || text.contains("://"),
-        "a relay's URL starts with http:// or https://"
-    );
-    Ok(if is_here { format!("http://{text}").parse() } else { text.parse() }?)
+    if text.contains("://") {
+        return Ok(text.parse()?);
+    }
+    let plain: Url = format!("http://{text}").parse()?;
+    Ok(if is_loopback(&plain) { plain } else { format!("https://{text}").parse()? })
 }
 
 impl Connection {

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use agora_core::{Flag, Record, json};
+use agora_core::{Flag, Record, RecordId, Relation, json};
+use agora_http::client::VerifiedPage;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
@@ -16,12 +17,30 @@ pub(crate) struct Format {
     pub(crate) json: bool,
 }
 
+/// What a relay says of a record.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Remarks<'a> {
+    pub(super) flags: &'a [Flag],
+    pub(super) replaced_by: Option<RecordId>,
+    pub(super) replies: Option<u64>,
+}
+
+impl<'a> Remarks<'a> {
+    pub(super) fn on(record: &Record, page: &'a VerifiedPage) -> Self {
+        Self {
+            flags: page.flags.get(&record.id()).map_or(&[], Vec::as_slice),
+            replaced_by: page.revisions.get(&record.id()).copied(),
+            replies: page.replies.get(&record.id()).copied(),
+        }
+    }
+}
+
 impl Format {
-    pub(super) fn record(self, record: &Record, flags: &[Flag]) -> io::Result<()> {
+    pub(super) fn record(self, record: &Record, remarks: Remarks<'_>) -> io::Result<()> {
         if self.json {
             output::json_line(&record.to_line())
         } else {
-            output::line(describe(record, flags))
+            output::line(describe(record, remarks))
         }
     }
 
@@ -43,7 +62,7 @@ pub(crate) fn plain(value: &Value) -> String {
     printable(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).into_owned()
 }
 
-fn describe(record: &Record, flags: &[Flag]) -> String {
+fn describe(record: &Record, Remarks { flags, replaced_by, replies }: Remarks<'_>) -> String {
     let mut lines = vec![
         format!("{}  {} in {}", record.id(), record.kind(), printable(record.topic().as_str())),
         format!("{:.0}  {}", record.authored_at(), record.author()),
@@ -51,7 +70,15 @@ fn describe(record: &Record, flags: &[Flag]) -> String {
     lines.extend(
         record.subjects().map(|about| format!("about {} {}", about.kind(), printable(about.id()))),
     );
-    lines.extend(record.references().map(|(relation, id)| format!("{} {id}", relation.member())));
+    lines.extend(record.references().map(|(relation, id)| match relation {
+        Relation::Parent => format!("reply to {id}"),
+        Relation::Supersedes => format!("edit of {id}"),
+        Relation::Policy => format!("under the policy {id}"),
+    }));
+    let tags: Vec<_> = record.tags().map(printable).collect();
+    lines.extend((!tags.is_empty()).then(|| format!("tags {}", tags.join(", "))));
+    lines.extend(replaced_by.map(|id| format!("replaced by {id}")));
+    lines.extend(replies.map(|count| format!("replies {count}")));
     if !flags.is_empty() {
         lines.push(format!("flagged {}", serde_json::json!(flags)));
     }

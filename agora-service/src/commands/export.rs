@@ -59,7 +59,7 @@ impl Export {
 
 impl Exporter {
     async fn everything(&mut self) -> anyhow::Result<()> {
-        let mut pages = self.client.all_topics();
+        let mut pages = self.client.topics_under("");
         while let Some(topics) = pages.next().await? {
             self.bar.inc_length(topics.iter().map(|one| one.count).fold(0, u64::saturating_add));
             for summary in topics {

@@ -8,6 +8,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use super::display::Format;
+use super::key_file::{KeyFile, prepare_default_path};
 use super::names::public_key;
 use super::nym::Certify;
 use crate::{files, output};
@@ -17,24 +18,24 @@ use crate::{files, output};
 pub(crate) enum KeyCommand {
     /// Make a key, and print its participant id
     New {
-        /// Where to write it, as PKCS#8 PEM. An existing file is never overwritten
+        /// Where to write it, as PKCS#8 PEM. An existing file is never overwritten [default: agora/key.pem in your configuration folder]
         #[arg(long, value_name = "FILE")]
-        out: PathBuf,
+        out: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
     },
     /// Print a key's participant id
     Show {
-        /// The key
-        file: PathBuf,
+        /// The key [default: agora/key.pem in your configuration folder]
+        #[arg(env = "AGORA_KEY")]
+        file: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
     },
     /// Let another key sign for you, and print the delegation
     Delegate {
-        /// Your key
-        #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-        key: PathBuf,
+        #[command(flatten)]
+        key: KeyFile,
         /// The other key's participant id or did:key
         #[arg(long, value_name = "ID", value_parser = public_key)]
         proxy: PublicKey,
@@ -56,16 +57,15 @@ impl KeyCommand {
         match self {
             Self::New { out, format } => {
                 let key = SecretKey::generate();
-                files::write_secret(&out, key.to_pem())?;
+                files::write_secret(&out.map_or_else(prepare_default_path, Ok)?, key.to_pem())?;
                 show(key.public(), format)
             }
-            Self::Show { file, format } => show(files::read_key(&file)?.public(), format),
+            Self::Show { file, format } => show(KeyFile { key: file }.read()?.public(), format),
             Self::Certify(command) => command.run(),
             Self::Delegate { key, proxy, topic, all_topics, valid_for } => {
                 let expires_at = SystemClock.now().checked_add(valid_for).context("--valid-for")?;
                 let topics = (!all_topics).then_some(&topic[..]);
-                let delegation =
-                    Delegation::issue(&files::read_key(&key)?, proxy, topics, expires_at);
+                let delegation = Delegation::issue(&key.read()?, proxy, topics, expires_at);
                 Ok(output::json_line(&delegation.to_string())?)
             }
         }

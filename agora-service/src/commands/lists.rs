@@ -11,6 +11,9 @@ use crate::output::{self, printable};
 /// List a relay's topics, with their numbers of records
 #[derive(Debug, clap::Args)]
 pub(crate) struct Topics {
+    /// Only those whose keys begin with this
+    #[arg(long, default_value = "", hide_default_value = true)]
+    prefix: String,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -21,7 +24,7 @@ impl Topics {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.connection.client()?;
         client.check_token().await?;
-        let mut pages = client.all_topics();
+        let mut pages = client.topics_under(&self.prefix);
         while let Some(topics) = pages.next().await? {
             for summary in &topics {
                 if self.format.json {

@@ -1,39 +1,26 @@
 //! `agora publish` and `agora moderate`: signing a record and submitting it.
 
-use std::path::PathBuf;
-
-use agora_core::{
-    Clock, Draft, MAX_RECORD_TEXT_BYTES, RecordId, Relation, SystemClock, Topic, b64, json,
-    random_bytes,
-};
+use agora_core::{Clock, Draft, Flag, RecordId, Relation, SystemClock, Topic, b64, random_bytes};
 use agora_http::client::Client;
-use anyhow::Context;
-use clap::ArgGroup;
+use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use super::connection::Connection;
+use super::content::Content;
 use super::display::Format;
-use super::read::subject;
+use super::selection::{subject, warn_of_wildcards};
 use super::sign::{Signer, SignerFiles};
-use crate::{files, output};
+use crate::output;
 
 /// Sign a record and submit it. Its id is printed once it is on the relay's disk
 #[derive(Debug, clap::Args)]
-#[command(group(ArgGroup::new("body").required(true)))]
 pub(crate) struct Publish {
     /// The topic key
     topic: Topic,
     #[command(flatten)]
+    content: Content,
+    #[command(flatten)]
     signer: SignerFiles,
-    /// The text of a comment
-    #[arg(long, group = "body", allow_hyphen_values = true)]
-    text: Option<String>,
-    /// The content of another kind of record: a JSON object
-    #[arg(long, group = "body", value_name = "JSON", requires_all = ["kind", "schema"])]
-    content: Option<String>,
-    /// As --content, from a file. `-` is standard input
-    #[arg(long, group = "body", value_name = "FILE", requires_all = ["kind", "schema"])]
-    content_file: Option<PathBuf>,
     /// The `record/kind` [default: comment]
     #[arg(long)]
     kind: Option<String>,
@@ -60,14 +47,12 @@ pub(crate) struct Publish {
 
 impl Publish {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let from_file = self.content_file.as_deref().map(files::read_text).transpose()?;
-        let content = self
-            .content
-            .or(from_file)
-            .map(|text| json::parse_within(text.as_bytes(), MAX_RECORD_TEXT_BYTES));
+        let is_described = self.kind.is_some() && self.schema.is_some();
+        ensure!(self.content.is_text() || is_described, "--content needs --kind and --schema");
+        warn_of_wildcards([self.topic.as_str()], "");
         let subjects = self.about.chunks(2).map(subject).collect::<anyhow::Result<Vec<_>>>()?;
         let members = [
-            ("content", content.transpose().context("cannot use the content")?),
+            ("content", Some(self.content.read()?)),
             ("record/kind", self.kind.map(Value::from)),
             ("content/schema", self.schema.map(Value::from)),
             ("record/about", (!subjects.is_empty()).then(|| json!(subjects))),
@@ -75,13 +60,22 @@ impl Publish {
             (Relation::Parent.member(), self.parent.map(|id| json!(id))),
             (Relation::Supersedes.member(), self.supersedes.map(|id| json!(id))),
         ];
-        let mut draft = Draft::comment(&self.topic, &self.text.unwrap_or_default());
+        let mut draft = Draft::comment(&self.topic, "");
         for (name, value) in members {
             if let Some(value) = value {
                 draft = draft.with(name, value);
             }
         }
-        submit(&self.connection.client()?, &self.signer.read()?, draft, self.format).await
+        let client = self.connection.client()?;
+        let id = submit(&client, &self.signer.read_or_make()?, draft, self.format).await?;
+        if let Some(older) = self.supersedes
+            && client.revisions(id).await.is_ok_and(|found| found.revisions == [id])
+        {
+            output::notice(format_args!(
+                "warning: it replaces nothing, since the relay has no {older} by you in this topic"
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -127,17 +121,41 @@ impl Moderate {
             "created/at": SystemClock.now(),
         });
         let draft = Draft::new(&topic, "moderation-marker", SCHEMA, marker);
-        submit(&client, &signer, draft, self.format).await
+        submit(&client, &signer, draft, self.format).await?;
+        let is_hidden = client.flags(self.id).await.map(|flags| flags.contains(&Flag::Hidden));
+        if is_hidden.is_ok_and(|is_hidden| is_hidden != (self.action == "hide")) {
+            output::notice(format_args!(
+                "warning: the marker has no effect on this relay: {} is not among its \
+                 trusted_moderators, or its operator has decided otherwise",
+                signer.author()
+            ));
+        }
+        Ok(())
     }
 }
 
-async fn submit(
+/// Signs and submits `draft`, prints it, and warns if the relay does not show it.
+pub(super) async fn submit(
     client: &Client,
     signer: &Signer,
     draft: Draft,
     format: Format,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<RecordId> {
     let record = signer.sign(draft)?;
     client.submit(&record).await?;
-    Ok(if format.json { output::json_line(record.canonical()) } else { output::line(record.id()) }?)
+    if format.json { output::json_line(record.canonical()) } else { output::line(record.id()) }?;
+    // It is stored, so that a failure to ask is no failure of the command.
+    for flag in client.flags(record.id()).await.unwrap_or_default() {
+        output::notice(match flag {
+            Flag::Revoked => {
+                "warning: it is stored but not shown: the relay has revoked its author or its delegation"
+            }
+            Flag::ClockSkew => {
+                "warning: it is held back until its time: this machine's clock is ahead of the relay's"
+            }
+            Flag::Hidden => "warning: it is stored but not shown: it was hidden",
+            Flag::Dangling => "warning: the record that it points to is not in this topic",
+        });
+    }
+    Ok(record.id())
 }

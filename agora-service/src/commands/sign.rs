@@ -13,15 +13,15 @@ use serde_json::json;
 
 use super::display::Format;
 use super::documents::Documents;
+use super::key_file::KeyFile;
 use super::nym::read_certificate;
 use crate::{files, output};
 
 /// Who signs.
 #[derive(Debug, clap::Args)]
 pub(super) struct SignerFiles {
-    /// The signing key
-    #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-    key: PathBuf,
+    #[command(flatten)]
+    key: KeyFile,
     /// Sign for somebody else, under a delegation from `agora key delegate`
     #[arg(long, value_name = "FILE")]
     delegation: Option<PathBuf>,
@@ -41,19 +41,24 @@ pub(super) struct Signer {
 }
 
 impl SignerFiles {
+    /// As [`SignerFiles::read`], but a newcomer is given a key.
+    pub(super) fn read_or_make(&self) -> anyhow::Result<Signer> {
+        let is_own = self.delegation.is_none() && self.certificate.is_none();
+        self.with_key(if is_own { self.key.read_or_make() } else { self.key.read() }?)
+    }
+
     pub(super) fn read(&self) -> anyhow::Result<Signer> {
+        self.with_key(self.key.read()?)
+    }
+
+    fn with_key(&self, key: SecretKey) -> anyhow::Result<Signer> {
         let read_delegation = |path: &Path| {
             let delegation = Delegation::parse(files::read_text(path)?.as_bytes());
             delegation.with_context(|| format!("cannot use {}", path.display()))
         };
         let delegation = self.delegation.as_deref().map(read_delegation).transpose()?;
         let certificate = self.certificate.as_deref().map(read_certificate).transpose()?;
-        Ok(Signer {
-            key: files::read_key(&self.key)?,
-            delegation,
-            certificate,
-            claim_for: self.claim_for,
-        })
+        Ok(Signer { key, delegation, certificate, claim_for: self.claim_for })
     }
 }
 

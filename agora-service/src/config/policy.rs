@@ -26,6 +26,7 @@ impl Settings {
         "strict_parent_refs",
         "trusted_moderators",
         "vault",
+        "withdrawals",
     ];
 
     pub(crate) fn policy(&self) -> anyhow::Result<Policy> {
@@ -43,6 +44,7 @@ impl Settings {
             acl: self.acl.clone(),
             share_protected_topics: self.share_protected_topics.clone(),
             blocked_authors: self.blocked_authors.iter().cloned().collect(),
+            withdrawals: self.withdrawals,
             retention: self.retention.clone(),
             vault: self.vault.clone(),
             scoped_claims: self.scoped_claims.clone(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agora_core::policy::{
-    AclRule, NymPolicy, Policy, Retention, RevokedId, Rules, ScopedClaimPolicy,
+    AclRule, NymPolicy, Policy, Retention, RevokedId, Rules, ScopedClaimPolicy, Withdrawals,
 };
 use agora_core::vault::VaultPolicy;
 use agora_core::{Author, Topic, TopicPattern};
@@ -55,8 +55,8 @@ pub(crate) struct Settings {
     pub(crate) blocked_authors: Vec<Author>,
     pub(crate) trusted_moderators: Vec<Author>,
     pub(crate) share_protected_topics: Rules<TopicPattern>,
-    /// No topic is indexed for search yet, so only an empty list is taken.
-    search_topics: Vec<TopicPattern>,
+    pub(crate) search_topics: Rules<TopicPattern>,
+    pub(crate) withdrawals: Withdrawals,
     pub(crate) schemas_dir: Option<PathBuf>,
     pub(crate) nym: NymPolicy,
     pub(crate) retention: Retention,
@@ -135,7 +135,8 @@ impl Default for Settings {
             revoked: Vec::new(),
             blocked_authors: Vec::new(),
             share_protected_topics: policy.share_protected_topics,
-            search_topics: Vec::new(),
+            search_topics: vec![TopicPattern::default()].into(),
+            withdrawals: policy.withdrawals,
             trusted_moderators: policy.trusted_moderators,
             schemas_dir: None,
             nym: policy.nym,
@@ -189,10 +190,6 @@ impl Settings {
                 humantime::format_duration(span)
             );
         }
-        ensure!(
-            self.search_topics.is_empty(),
-            "search_topics: this version has no search; give []"
-        );
         self.acl.check().and_then(|()| self.retention.check()).map_err(anyhow::Error::msg)
     }
 }

@@ -69,6 +69,7 @@ impl Serve {
         let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
         let store = Arc::new(SqliteStore::open(&data_dir).await?);
         data_dir.complete()?;
+        store.search_in(settings.search_topics.clone()).await?;
         let replication = replication.open(&identity.relay_id, &store).await?;
         let relay = Relay::start(RelayParts {
             identity,

@@ -158,7 +158,7 @@ async fn a_failed_write_leaves_nothing_and_the_next_one_succeeds() {
     let folder = TempDir::new().unwrap();
     let store = Arc::new(open(folder.path()).await.unwrap());
     let fault =
-        "CREATE TRIGGER fault AFTER INSERT ON subjects BEGIN SELECT raise(FAIL, 'injected'); END";
+        "CREATE TRIGGER fault AFTER INSERT ON marks BEGIN SELECT raise(FAIL, 'injected'); END";
     tamper(folder.path(), fault).await;
     assert!(!add(&store, "lost").await);
     assert!(store.troubles()[0].message.contains("injected"));
@@ -209,7 +209,7 @@ async fn an_audit_finds_each_kind_of_damage() {
         ("UPDATE records SET author = zeroblob(16)", "does not follow from its body"),
         ("UPDATE topics SET key = 'u'", "does not follow from its body"),
         ("INSERT INTO revoked SELECT author FROM records", "flags do not follow"),
-        ("DELETE FROM subjects", "subject index"),
+        ("DELETE FROM marks", "index of subjects"),
         ("UPDATE tallies SET kind = 'other'", "counts of kinds"),
         ("UPDATE topics SET bytes = 1", "counts of topics"),
         ("UPDATE store SET topics = 2", "totals"),

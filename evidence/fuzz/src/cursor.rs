@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use agora_core::policy::Policy;
 use agora_core::ports::ManualClock;
 use agora_core::{
-    Caller, Code, Draft, Identity, News, Origin, Query, Refusal, Relay, RelayParts, Resume, Rights,
-    Scope, SecretKey, Topic,
+    Caller, Code, Draft, Filter, Identity, News, Origin, Query, Refusal, Relay, RelayParts, Resume,
+    Rights, Scope, SecretKey, Topic,
 };
 use agora_store::{DataDir, SqliteStore};
 use tempfile::TempDir;
@@ -115,7 +115,7 @@ impl World {
             (Listing::Topic, _) => page(Scope::Topic(topic)).await,
             (Listing::Author, _) => page(self.author.clone()).await,
             (Listing::Topics, _) => {
-                let list = self.relay.topics(since, 1, CALLER).await?;
+                let list = self.relay.topics("", since, 1, CALLER).await?;
                 Ok((list.topics[0].topic.to_string(), list.next_cursor.unwrap_or_default()))
             }
             (Listing::Stream, None) => {
@@ -123,7 +123,10 @@ impl World {
             }
             (Listing::Stream, Some(id)) => {
                 let resume = Resume::AfterEvent(id);
-                let mut stream = self.relay.subscribe(vec![topic], resume, CALLER).await?;
+                let mut stream = self
+                    .relay
+                    .subscribe(Scope::Topic(topic), Filter::default(), resume, CALLER)
+                    .await?;
                 let Some(News::Records(delivery)) = stream.next().await? else {
                     unreachable!("the relay runs, and protects no topic")
                 };

@@ -6,109 +6,57 @@ mod websocket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Claim, Claimant, Code, Delivery, News, Pool, Resume, Subscription, Topic};
-use axum::Extension;
-use axum::extract::{FromRequestParts, State};
+use agora_core::{Claim, Claimant, Code, Delivery, News, Pool, Query, Resume, Subscription, Use};
+use axum::extract::State;
 use axum::http::header::UPGRADE;
 use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
+use serde_json::json;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::error::Answer;
-use super::extract::{self, Params, TopicInPath};
-use super::openapi::KeyParam;
-use super::visitor::Visitor;
-use super::{Api, Routes, Shared};
+use super::openapi::{FilterParams, StreamParams};
+use super::selection::{Asked, in_every_scope};
+use super::{Routes, Shared};
+use crate::event::{CHANGED, PROTECTED, PRUNED};
 
 /// Well inside the minute after which proxies give up on a silent answer.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
 pub(super) fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(subscribe, subscribe_by_post))
-        .routes(routes!(subscribe_to_several))
+    in_every_scope(&routes!(subscribe, subscribe_by_post))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct StreamParams {
-    /// A cursor: first replay what came after it.
-    since: Option<String>,
-    /// As the `Last-Event-ID` header, which a browser cannot set on a WebSocket.
-    last_event_id: Option<String>,
-    /// Also send `agora.cursor` events, whose data is the `since` for all that was sent so far.
-    #[serde(default)]
-    #[param(required = false)]
-    progress: bool,
-}
-
-/// Follow a topic
+/// Follow a selection
 ///
 /// Server-sent events named `agora.record`, or WebSocket messages if the request is an upgrade.
 /// With `Last-Event-ID` or `since` it first replays, with no gap. Events that hold only an
 /// `id` are resume points, and the stream opens with one.
 #[utoipa::path(
-    get, path = "/v1/agora/topics/{key}/subscribe", tag = "streams", params(KeyParam, StreamParams),
+    get, path = "/v1/agora/subscribe", tag = "streams", params(FilterParams, StreamParams),
     responses((status = 200, description = "The stream", body = String, content_type = "text/event-stream"))
 )]
-async fn subscribe(
-    State(api): Shared,
-    Extension(visitor): Extension<Visitor>,
-    TopicInPath(topic): TopicInPath,
-    request: Parts,
-) -> Answer {
-    open(&api, visitor, vec![topic], request).await
-}
-
-/// Follow a topic, by POST
-#[utoipa::path(
-    post, path = "/v1/agora/topics/{key}/subscribe", tag = "streams", params(KeyParam, StreamParams),
-    responses((status = 200, description = "The stream", body = String, content_type = "text/event-stream"))
-)]
-async fn subscribe_by_post(
-    api: Shared,
-    visitor: Extension<Visitor>,
-    topic: TopicInPath,
-    request: Parts,
-) -> Answer {
-    subscribe(api, visitor, topic, request).await
-}
-
-/// Follow up to 32 topics on one stream
-#[utoipa::path(
-    get, path = "/v1/agora/subscribe", tag = "streams",
-    params(("topic" = Vec<String>, Query, description = "A topic key; repeat it for more"), StreamParams),
-    responses((status = 200, description = "The stream", body = String, content_type = "text/event-stream"))
-)]
-async fn subscribe_to_several(
-    State(api): Shared,
-    Extension(visitor): Extension<Visitor>,
-    Params(pairs): Params<Vec<(String, String)>>,
-    request: Parts,
-) -> Answer {
-    let keys = pairs.iter().filter(|(name, _)| name == "topic");
-    let topics = keys.map(|(_, key)| extract::topic(key)).collect::<Answer<_>>()?;
-    open(&api, visitor, topics, request).await
-}
-
-async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Parts) -> Answer {
-    let Params::<StreamParams>(params) = Params::from_request_parts(&mut request, &()).await?;
+async fn subscribe(State(api): Shared, mut asked: Asked, request: Parts) -> Answer {
+    let (visitor, parameters) = (asked.visitor, &mut asked.parameters);
+    let last_id: Option<String> = parameters.take("last_event_id")?;
+    let progress = parameters.take("progress")?.unwrap_or_default();
+    let wants_changes = parameters.take("changes")?.unwrap_or_default();
+    let (Query { scope, filter, since, .. }, _) = asked.open(&api, Use::Stream)?;
     let header = request.headers.get("last-event-id").map(|id| id.to_str()).transpose();
     let header = header.map_err(|_| Code::InvalidCursor.because("Last-Event-ID is not ASCII"))?;
-    let last_id = header.filter(|id| !id.is_empty()).or(params.last_event_id.as_deref());
-    let resume = match (last_id, &params.since) {
+    let resume = match (header.filter(|id| !id.is_empty()).or(last_id.as_deref()), &since) {
         (Some(id), _) => Resume::AfterEvent(id),
         (None, Some(cursor)) => Resume::Since(cursor),
         (None, None) => Resume::Live,
     };
     let slot = api.throttle.streams.take(visitor.claimant(), 1)?;
-    let subscription = api.relay.subscribe(topics, resume, visitor.caller).await?;
+    let mut subscription = api.relay.subscribe(scope, filter, resume, visitor.caller).await?;
+    if wants_changes {
+        subscription.hear_of_retractions();
+    }
     let mut heartbeat = tokio::time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let progress = params.progress;
     let stream = Stream {
         subscription,
         heartbeat,
@@ -128,12 +76,21 @@ async fn open(api: &Api, visitor: Visitor, topics: Vec<Topic>, mut request: Part
     }
 }
 
+/// Follow a selection, by POST
+#[utoipa::path(
+    post, path = "/v1/agora/subscribe", tag = "streams", params(FilterParams, StreamParams),
+    responses((status = 200, description = "The stream", body = String, content_type = "text/event-stream"))
+)]
+async fn subscribe_by_post(api: Shared, asked: Asked, request: Parts) -> Answer {
+    subscribe(api, asked, request).await
+}
+
 /// What a subscriber is sent, in either framing.
 enum Event {
     Records(Arc<Delivery>),
     Cursor(String),
-    Pruned,
-    Protected(Topic),
+    /// Events of this name, each with one of these as its data, in JSON.
+    Notices(&'static str, Vec<String>),
     Heartbeat,
 }
 
@@ -169,17 +126,19 @@ impl Stream {
         };
         let delivery = match news {
             News::Records(delivery) => delivery,
-            News::Protected(topic) => return Some(Event::Protected(topic)),
+            News::Protected(topics) => return Some(notices(PROTECTED, &topics)),
+            News::Retracted(records) => return Some(notices(CHANGED, &records)),
         };
         self.owes_cursor = self.progress;
         if delivery.pruned {
             self.owed = Some(delivery);
-            return Some(Event::Pruned);
+            let message = "retention removed records that this stream had not reached";
+            return Some(notices(PRUNED, &[json!({ "message": message })]));
         }
         Some(Event::Records(delivery))
     }
 }
 
-/// The data of an `agora.pruned` event.
-const PRUNED_NOTICE: &str =
-    r#"{"message":"retention removed records that this stream had not reached"}"#;
+fn notices(name: &'static str, data: &[impl serde::Serialize]) -> Event {
+    Event::Notices(name, data.iter().map(|one| json!(one).to_string()).collect())
+}

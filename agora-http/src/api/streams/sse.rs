@@ -8,10 +8,9 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use serde_json::json;
 
-use super::{Event, PRUNED_NOTICE, Stream};
-use crate::event::{CURSOR, PROTECTED, PRUNED, RECORD};
+use super::{Event, Stream};
+use crate::event::{CURSOR, RECORD};
 use crate::shares::{cost_of, holding};
 
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
@@ -36,8 +35,12 @@ fn frame(stream: &Stream, event: Event) -> Option<Bytes> {
     Some(match event {
         Event::Records(delivery) => booked(stream, &delivery)?,
         Event::Cursor(cursor) => format!("event: {CURSOR}\ndata: {cursor}\n\n").into(),
-        Event::Pruned => format!("event: {PRUNED}\ndata: {PRUNED_NOTICE}\n\n").into(),
-        Event::Protected(topic) => format!("event: {PROTECTED}\ndata: {}\n\n", json!(topic)).into(),
+        Event::Notices(name, data) => data
+            .iter()
+            .map(|data| format!("event: {name}\ndata: {data}\n\n"))
+            .collect::<Vec<_>>()
+            .concat()
+            .into(),
         Event::Heartbeat => COMMENT,
     })
 }

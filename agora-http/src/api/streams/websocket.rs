@@ -11,12 +11,11 @@ use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::{SinkExt, stream};
-use serde_json::json;
 use tokio_tungstenite::tungstenite;
 
-use super::{Event, PRUNED_NOTICE, Stream};
+use super::{Event, Stream};
 use crate::api::error::{Answer, ApiError};
-use crate::event::{CURSOR, PROTECTED, PRUNED, RECORD};
+use crate::event::{CURSOR, RECORD};
 use crate::listener::ConnectionSlot;
 use crate::shares::cost_of;
 
@@ -71,12 +70,10 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
             Some(Event::Cursor(cursor)) => {
                 vec![Message::text(format!(r#"{{"event":"{CURSOR}","data":"{cursor}"}}"#))]
             }
-            Some(Event::Pruned) => {
-                vec![Message::text(format!(r#"{{"event":"{PRUNED}","data":{PRUNED_NOTICE}}}"#))]
-            }
-            Some(Event::Protected(topic)) => {
-                vec![Message::text(json!({ "event": PROTECTED, "data": topic }).to_string())]
-            }
+            Some(Event::Notices(name, data)) => data
+                .iter()
+                .map(|data| Message::text(format!(r#"{{"event":"{name}","data":{data}}}"#)))
+                .collect(),
             Some(Event::Heartbeat) => vec![Message::Ping(Bytes::new())],
             None => return close(&mut socket, close_code::AWAY, "reconnect").await,
         };
