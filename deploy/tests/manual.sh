@@ -33,6 +33,7 @@ agora() {
     case $* in
     serve*) stop_relay && in_another_terminal 'the relay is ready' "$@" && relay=$! ;;
     restore*) stop_relay && "$AGORA" "$@" && start_relay ;;
+    'tail '*) "$AGORA" "$@" & ;;
     'router dev'*) in_another_terminal 'In a second terminal' "$@" --port 0 --registry-port 0 ;;
     'router listen'*) in_another_terminal '^listening as' "$@" ;;
     'registry serve'*) in_another_terminal 'the Registry is listening' "$@" ;;

@@ -29,8 +29,7 @@ const NEEDS_A_HOMESERVER = /^docs\/matrix/;
 const PAGES = {
   "README.md": { prints: "Rain until noon" },
   "docs/clients.md": {
-    given: `agora key new --out me.pem
-      OLD=$AGORA_RELAY NEW=$AGORA_RELAY; ln -s agora-data old; ln -s agora-data new`,
+    given: "OLD=$AGORA_RELAY NEW=$AGORA_RELAY; ln -s agora-data old; ln -s agora-data new",
     prints: "But out of date",
   },
   "docs/node.md": {
@@ -46,6 +45,7 @@ const PAGES = {
     fill: { " ID ": ' "$id" ' },
     prints: "0 problems",
   },
+  "docs/recipes.md": { fill: { "'cat >>urgent.jsonl'": "cat" }, prints: '"The cellar is flooding"' },
   "docs/records.md": { given: "agora key new --out me.pem" },
   "docs/router.md": { prints: "alice: Hi" },
   "docs/scoped-claims.md": {
@@ -55,6 +55,7 @@ const PAGES = {
     },
     configured: true,
   },
+  "docs/selecting.md": { prints: "tags warning" },
   "docs/vault-passports.md": {
     given: "echo Private notes >notes.txt",
     fill: { '"participant:did:key:z6Mk…"': '"$(agora key show issuer.pem)"' },
@@ -115,7 +116,7 @@ async function runExamples(blocks, { given = "", fill = {}, configured, prints }
   const script = ['. "$0"', "start_relay", given, examples, prints && `wait_for '${prints}'`];
 
   const cwd = folderWith({ "page.toml": "" });
-  const env = { PATH: process.env.PATH, AGORA, AGORA_LISTEN: address };
+  const env = { PATH: process.env.PATH, HOME: cwd, AGORA, AGORA_LISTEN: address };
   const shell = spawn("bash", ["-c", script.join("\n"), join(import.meta.dirname, "manual.sh")], {
     cwd,
     env: { ...env, AGORA_RELAY: `http://${address}` },

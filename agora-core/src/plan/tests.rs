@@ -20,6 +20,8 @@ fn hour(hours: i64) -> Timestamp {
 
 /// `a` and `b` are comments, `s` is one in a protected topic, and `f` is dated two hours ahead.
 /// `h` is a moderator's marker to hide `a`, `u` a later one to show it, and `x` a stranger's `h`.
+/// `e` edits `a`, and `z` is a stranger's `e`. `w` withdraws `a`, `v` withdraws `w`, `y` is a
+/// stranger's `w`, and `l` is a `w` that is dated two hours ahead.
 fn record(name: char) -> VerifiedRecord {
     let marker = |action: &str| {
         let content = json!({
@@ -35,7 +37,15 @@ fn record(name: char) -> VerifiedRecord {
         )
     };
     let comment = |topic: &str| crate::Draft::comment(&topic.parse().unwrap(), &name.to_string());
+    let edit = || crate::Draft::revision(&record('a'), json!({ "body": "edited" }));
+    let withdrawal = |of| crate::Draft::withdrawal(&"t".parse().unwrap(), &[record(of).id()], None);
     let (draft, signer, at) = match name {
+        'e' => (edit(), AUTHOR, 0),
+        'z' => (edit(), MODERATOR, 0),
+        'w' => (withdrawal('a'), AUTHOR, 0),
+        'v' => (withdrawal('w'), AUTHOR, 0),
+        'y' => (withdrawal('a'), MODERATOR, 0),
+        'l' => (withdrawal('a'), AUTHOR, 2),
         'h' => (marker("hide"), MODERATOR, -1),
         'u' => (marker("unhide"), MODERATOR, 0),
         'x' => (marker("hide"), AUTHOR, 0),
@@ -90,6 +100,7 @@ fn apply(facts: &mut Facts<'_>, changes: &Changes) {
         facts.bodies.extend(content.clone().map(|content| (id, content.body)));
     }
     facts.gone.extend(changes.tombstones.iter().map(|one| (one.id, one.clone())));
+    facts.withdrawn.extend(changes.withdrawn.iter().map(|(withdrawn, _)| *withdrawn));
     for verdict in &changes.verdicts {
         let all = facts.verdicts.entry(verdict.target).or_default();
         all.retain(|other| other.marker != verdict.marker);
@@ -118,10 +129,17 @@ fn what_is_shown_and_at_which_position() {
         ("offer f, hide f, review f", ""),
         ("offer ab, erase a, offer a", "b2"),
         ("offer ab, evict a, offer a", "b2"),
+        ("offer aw", "w2"),
+        ("offer w, offer a", "w1"),
+        ("offer w, evict w, offer a", ""),
+        ("offer ay", "a1 y2"),
+        ("offer vwa", "v1"),
+        ("offer al", "a1"),
+        ("offer al, review l", "l3"),
     ] {
         let protections = Protections::default();
         let (facts, ..) = run(steps, &protections);
-        let shown = "abfhux".chars().filter_map(|name| {
+        let shown = "abfhluvwxy".chars().filter_map(|name| {
             let held = facts.held.get(&record(name).id()).filter(|held| held.flags.is_empty())?;
             Some(format!("{name}{}", held.position))
         });
@@ -176,4 +194,24 @@ fn a_reader_who_names_a_record_goes_on_from_where_it_could_first_be_seen() {
 fn a_record_under_a_read_rule_protects_its_topic() {
     let (.., changes) = run("offer as", &Protections::default());
     assert_eq!(changes.protected, [("secret".parse().unwrap(), Protection::RULED)].into());
+}
+
+#[test]
+fn which_links_the_last_step_makes_and_cuts() {
+    for (steps, expected) in [
+        ("offer ae", "+2>1"),
+        ("offer e, offer a", "+1>2"),
+        ("offer az", ""),
+        ("offer ae, hide e", ""),
+        ("offer ae, evict a", "-2>1"),
+        ("offer ae, offer w", "-2>1"),
+        ("offer aew", ""),
+    ] {
+        let (.., Changes { linked, unlinked, .. }) = run(steps, &Protections::default());
+        let all =
+            linked.iter().map(|link| ('+', link)).chain(unlinked.iter().map(|link| ('-', link)));
+        let all: Vec<_> =
+            all.map(|(sign, Link { newer, older })| format!("{sign}{newer}>{older}")).collect();
+        assert_eq!(all.join(" "), expected, "{steps}");
+    }
 }

@@ -31,7 +31,8 @@ fn assert_refused(result: Result<VerifiedRecord, Refusal>, code: Code, named: &s
 
 #[test]
 fn the_published_vectors_hold() {
-    for (vector, seed) in vectors("valid").iter().zip([1, 1, 2, 4]) {
+    for vector in &vectors("valid") {
+        let seed = hex::decode(text(vector, "signer_seed_hex")).unwrap()[0];
         let record = VerifiedRecord::parse(text(vector, "record").as_bytes()).unwrap();
         let members = record.members().as_object().unwrap();
         assert_eq!(json::canonical_without(members, &["record/id", "signature"]), vector["hashed"]);
@@ -49,6 +50,21 @@ fn the_published_vectors_hold() {
     for vector in vectors("refused") {
         let refusal = VerifiedRecord::parse(text(&vector, "record").as_bytes()).unwrap_err();
         assert_eq!(refusal.code().as_str(), vector["error"], "{}", vector["name"]);
+    }
+    for vector in vectors("special") {
+        let bytes =
+            match (vector["record_hex"].as_str(), serde_json::from_value(vector["pad"].clone())) {
+                (Some(digits), _) => hex::decode(digits).unwrap(),
+                (_, Ok::<(String, String, usize), _>((marker, unit, count))) => {
+                    text(&vector, "record").replace(&marker, &unit.repeat(count)).into()
+                }
+                _ => text(&vector, "record").into(),
+            };
+        let (member, found) = match VerifiedRecord::parse(&bytes) {
+            Ok(record) => ("id", json!(record.id())),
+            Err(refusal) => ("error", json!(refusal.code().as_str())),
+        };
+        assert_eq!(found, vector[member], "{}", vector["name"]);
     }
 }
 

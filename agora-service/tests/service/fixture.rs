@@ -28,7 +28,8 @@ impl Desk {
         let folder = Path::new(env!("CARGO_BIN_EXE_agora")).parent().unwrap();
         let mut command = Command::new("/bin/sh");
         command.args(["-ec", script]).current_dir(&self.0).stdin(Stdio::null());
-        command.env_clear().env("PATH", folder);
+        command.env_clear().env("PATH", format!("{}:/usr/bin:/bin", folder.display()));
+        command.env("HOME", self.0.path());
         command
     }
 

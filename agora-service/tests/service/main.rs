@@ -8,5 +8,6 @@ mod https;
 mod moderation;
 mod released;
 mod router;
+mod shell;
 mod tokens;
 mod vault;

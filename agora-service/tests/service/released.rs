@@ -99,6 +99,7 @@ fn records_keep_their_bytes_order_flags_and_cursors() {
         };
         relay.wait_for(&since("notes", "end"), "records", &records(&desk, &["due"]));
 
+        let first = record(&desk, "first")["record/id"].as_str().unwrap().to_owned();
         let shown = ["first", "reply", "long", "dangling", "pardoned", "delayed", "due"];
         for (route, names) in [
             ("topics/notes/records", &shown[..]),
@@ -107,6 +108,9 @@ fn records_keep_their_bytes_order_flags_and_cursors() {
             ("about/url/https%3A%2F%2Fexample.org/records", &["first"]),
             ("topics/markers/records", &["marker", "overruled"]),
             ("topics/news/records", &["news"]),
+            (&format!("records?prefix=&parent={first}"), &["reply"]),
+            (&format!("records?topic=notes&thread={first}&by=authored"), &["first", "reply"]),
+            ("records?prefix=&q=pardoned", &["pardoned"]),
             (&since("logs", "logs"), &["logged"]),
         ] {
             assert_eq!(relay.get(route)["records"], records(&desk, names), "{route}");
