@@ -53,6 +53,10 @@ pub enum Cause {
     ReplicationIncomplete,
     /// A transport follows or keeps as much as it may.
     TransportAtLimit,
+    /// A witness is away, or refuses to cosign.
+    WitnessFailing,
+    /// A witness holds a tree that a topic's log does not extend.
+    WitnessConflict,
 }
 
 impl Cause {

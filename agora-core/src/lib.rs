@@ -50,6 +50,7 @@ mod shape;
 mod subject;
 mod text_type;
 mod time;
+pub mod tlog;
 mod topic;
 pub mod vault;
 
@@ -70,8 +71,9 @@ pub use record::{
 };
 pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, Count, Delivery, Flag, Forwarder, News, Page, Rejection, Relay, RelayParts,
-    Resume, Retraction, Served, Subscription, Sweep, Target, TopicList,
+    Activity, Batch, CosignError, Count, Delivery, Flag, Forwarder, News, Page, Rejection, Relay,
+    RelayParts, Resume, Retraction, Served, ServedTile, Subscription, Sweep, Target, TopicList,
+    WitnessState, WitnessStatus,
 };
 pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Words};
 pub use subject::Subject;

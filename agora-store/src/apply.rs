@@ -16,6 +16,7 @@ pub(crate) fn script(changes: &Changes) -> Script {
     add(&mut script, &changes.records);
     remember(&mut script, changes);
     note_withdrawals(&mut script, changes);
+    crate::logs::note_changes(&mut script, changes);
     enqueue(&mut script, changes);
     script
 }

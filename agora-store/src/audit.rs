@@ -108,7 +108,8 @@ pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
                 "the index of words disagrees with the records (topics: {topics})"
             ));
         }
-        audit.check_rules(db, &RULES).await
+        audit.check_rules(db, &RULES).await?;
+        crate::logs::check(db, audit).await
     })
     .await?;
     check(&VAULT, directory, &mut audit, vault::audit::check).await?;

@@ -19,13 +19,15 @@ impl History {
     /// becomes another store.
     pub(crate) async fn begin(db: &mut SqliteConnection, is_new: bool) -> sqlx::Result<Self> {
         if sqlx::query_scalar("SELECT id IS NULL FROM store").fetch_one(&mut *db).await? {
-            let identify = sqlx::query(
+            let identify = sqlx::query(sqlx::AssertSqlSafe(format!(
                 "BEGIN IMMEDIATE;
                  DELETE FROM runs;
                  INSERT INTO restorations SELECT head, $1 FROM store WHERE NOT $2;
                  UPDATE store SET id = $3;
+                 {};
                  COMMIT",
-            );
+                crate::logs::begin_all_anew()
+            )));
             let identify = identify.bind(SystemClock.now().as_millisecond()).bind(is_new);
             identify.bind(random_bytes::<16>()).execute(&mut *db).await?;
         }

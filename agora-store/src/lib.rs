@@ -25,6 +25,7 @@ mod facts;
 mod findings;
 mod history;
 mod ledger;
+mod logs;
 mod offers;
 mod outbox;
 mod queue;

@@ -91,6 +91,11 @@ async fn carry_over(
         let standing = facts::standing(&mut old.connection).await.map_err(unreadable)?;
         store.adopt(Planner::offline(standing)).await.map_err(failed)?;
     }
+    match crate::logs::carry_over_cosigned(&mut old.connection, store).await {
+        Err(error) if with_decisions => return Err(OpenError::Decisions(Box::new(failed(error)))),
+        Err(error) => tracing::warn!(%error, "cannot read what this relay has cosigned"),
+        Ok(()) => {}
+    }
     let mut after = None;
     let mut has_more = with_decisions;
     while has_more {

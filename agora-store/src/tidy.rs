@@ -16,8 +16,9 @@ pub(crate) async fn tidy(
     before: Timestamp,
 ) -> Result<bool, StoreError> {
     let before = before.as_millisecond();
-    // Topics last, since tombstones name them.
+    // Topics last, since tombstones and logs name them.
     Ok(session.insist(async |db| forget_records(db, before).await).await?
+        || session.insist(async |db| crate::logs::prune(db, before).await).await?
         || forget_topics(session, before).await?
         || session.shrink().await?)
 }
@@ -46,7 +47,8 @@ async fn forget_records(db: &mut SqliteConnection, before: i64) -> sqlx::Result<
 
 async fn forget_topics(session: &mut Session<Ledger>, before: i64) -> Result<bool, StoreError> {
     let select = sqlx::query_as::<_, (String, Position)>(
-        "SELECT key, pruned_through FROM topics WHERE emptied_at < ? AND NOT has_erasures LIMIT 256",
+        "SELECT key, pruned_through FROM topics
+         WHERE emptied_at < ? AND NOT has_erasures AND +epoch IS NULL LIMIT 256",
     );
     let emptied = session
         .attempt(async |db| {

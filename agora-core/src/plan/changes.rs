@@ -19,6 +19,8 @@ pub struct Changes {
     pub head: Option<Position>,
     /// Records that come, change or go, each once.
     pub records: Vec<Change>,
+    /// Records that go, also in the plan that stores them. Their entries stay in their topics' logs.
+    pub departed: Vec<(Key, RecordId)>,
     /// To write over any with the same id.
     pub tombstones: Vec<Tombstone>,
     /// To write over any with the same target, moderator and marker.

@@ -57,6 +57,8 @@ pub struct Policy {
     pub blocked_authors: HashSet<Author>,
     /// Whether authors can take their records back.
     pub withdrawals: Withdrawals,
+    /// The keys of the relays whose logs this one cosigns.
+    pub witness_for: Vec<crate::PublicKey>,
     /// What is evicted.
     pub retention: Retention,
     /// The content schemas that are checked.
@@ -79,6 +81,7 @@ impl Default for Policy {
             share_protected_topics: Rules::default(),
             blocked_authors: HashSet::new(),
             withdrawals: Withdrawals::Erase,
+            witness_for: Vec::new(),
             retention: Retention::default(),
             contracts: Contracts::default(),
             vault: VaultPolicy::default(),

@@ -3,6 +3,7 @@
 mod clock;
 mod control;
 mod error;
+mod logs;
 mod outbox;
 mod scan;
 mod signer;
@@ -15,6 +16,7 @@ pub use crate::entry::{Destination, IndexEntry, Key, Position, Verdict, Withdraw
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use control::TransportControl;
 pub use error::StoreError;
+pub use logs::{Advance, Cosignings, LogState, NotCosigned, Step, TopicLogs, Witness};
 pub use outbox::{Backlog, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM};
 pub use scan::{Census, Place, Revisions, Row, Scan, Selection, Slice, Which};
 pub use signer::Signer;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::scan::{Census, Revisions, Row, Scan, Selection, Slice, Which};
-use super::{Edit, Key, Outbox, Position, StoreError, TransportState};
+use super::{Cosignings, Edit, Key, Outbox, Position, StoreError, TopicLogs, TransportState};
 use crate::plan::{Changes, Decision, Planner, Tombstone, Write};
 use crate::policy::{Cohort, Protections, Tally};
 use crate::{Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
@@ -19,7 +19,7 @@ pub type RunId = [u8; 16];
 /// After an `Err` it is absent or there as a whole, so the call can be repeated. Dropping the
 /// future may or may not cancel it.
 #[async_trait]
-pub trait Store: Outbox + TransportState {
+pub trait Store: Cosignings + TopicLogs + Outbox + TransportState {
     /// The last position given out and on disk. It moves before any caller is answered.
     fn head(&self) -> Position;
 

@@ -25,6 +25,10 @@ pub struct Activity {
     pub refused: BTreeMap<Code, u64>,
     /// Open subscriptions.
     pub subscribers: u64,
+    /// Checkpoints of its own logs that the relay has signed.
+    pub checkpoints_signed: u64,
+    /// Those of other relays' logs that it has cosigned.
+    pub checkpoints_cosigned: u64,
     /// Sweeps finished or failed.
     pub sweeps: u64,
     /// What they evicted.

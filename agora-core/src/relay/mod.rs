@@ -6,6 +6,7 @@ mod followers;
 mod forwarder;
 mod ingest;
 mod latest;
+mod logs;
 mod moderation;
 mod pages;
 mod publication;
@@ -34,6 +35,8 @@ pub use self::feeds::Delivery;
 use self::feeds::Feeds;
 pub use self::forwarder::Forwarder;
 use self::forwarder::Lanes;
+use self::logs::Logs;
+pub use self::logs::{CosignError, ServedTile, WitnessState, WitnessStatus};
 pub use self::moderation::{Batch, Target};
 pub use self::pages::{Count, Page};
 pub use self::reading::{Flag, Served};
@@ -79,6 +82,7 @@ pub struct Relay {
     health: Health,
     rejections: Mutex<Rejections>,
     feeds: Feeds,
+    logs: Logs,
     retractions: Retractions,
     key_proofs: KeyProofs,
     activity: Mutex<Activity>,
@@ -100,6 +104,7 @@ impl Relay {
             health: Health::default(),
             rejections: Mutex::default(),
             feeds: Feeds::default(),
+            logs: Logs::default(),
             retractions: Retractions::default(),
             key_proofs: KeyProofs::new(clock.now()),
             activity: Mutex::default(),
@@ -139,6 +144,7 @@ impl Relay {
         tokio::join!(
             self.health.supervise("The task that sweeps", || self.keep_sweeping()),
             self.health.supervise("The task that reviews records", || self.keep_reviewing()),
+            self.health.supervise("The task that seals logs' tiles", || self.keep_sealing()),
         );
     }
 
@@ -208,6 +214,7 @@ impl Relay {
             self.recheck_access();
         }
         self.feeds.tell(commit);
+        self.logs.note_commit(changes);
         self.retractions.tell(changes);
         if !self.policy.load().retention.rules.is_empty() {
             let grown = changes.counts.iter().filter(|(_, counts)| counts.bytes > 0);

@@ -14,6 +14,7 @@ impl Relay {
     pub fn troubles(&self, backlog: &Backlog) -> Vec<Trouble> {
         let mut troubles = self.store.troubles();
         troubles.extend(self.health.troubles());
+        troubles.extend(self.logs.troubles());
         if let Err(refusal) = self.sweeper.check_room() {
             troubles.push(Cause::DiskFull.because(format!("Writes wait: {}.", refusal.message())));
         }

@@ -111,7 +111,7 @@ fn check_token(api: &Api, request: &Request, visitor: Visitor) -> Answer<()> {
         return refuse("this relay does not know the token; it may have been replaced");
     }
     match &api.tokens.client {
-        Some(token) if !vault::owns(path) => {
+        Some(token) if !vault::owns(path) && route != super::logs::WITNESS_ROUTE => {
             refuse(&format!("this relay needs a token, as a bearer or in {}", token.header))
         }
         _ => Ok(()),
@@ -123,12 +123,16 @@ fn is_for_the_operator(path: &str) -> bool {
 }
 
 /// Proxies decode `%2F`. A key runs from its fixed prefix to the last segment, so the slashes
-/// within it can be encoded again for the router.
+/// within it can be encoded again for the router. So can those of a tile's path.
 fn with_slashes_encoded(uri: &Uri) -> Option<Uri> {
     let route = uri.path().strip_prefix(PREFIX)?;
     let rest = match route.split_once('/')? {
         ("topics", rest) => rest,
         ("about", rest) => rest.split_once('/')?.1,
+        ("logs", _) => {
+            let (log, tile) = uri.path().split_once("/tile/")?;
+            return format!("{log}/tile/{}", tile.replace('/', "%2F")).parse().ok();
+        }
         _ => return None,
     };
     let (key, leaf) = rest.rsplit_once('/').filter(|(key, _)| key.contains('/'))?;

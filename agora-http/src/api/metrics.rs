@@ -77,6 +77,12 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
         ("records_duplicate", "Records offered that were there already", activity.duplicates),
         ("records_evicted", "Records that retention removed", activity.evicted.records),
         ("sweeps", "Retention sweeps", activity.sweeps),
+        ("checkpoints_signed", "Checkpoints of this relay's logs", activity.checkpoints_signed),
+        (
+            "checkpoints_cosigned",
+            "Checkpoints cosigned as a witness",
+            activity.checkpoints_cosigned,
+        ),
     ] {
         registry.register(name, help, ConstCounter::new(count));
     }

@@ -8,6 +8,7 @@ mod gate;
 mod host;
 mod ingest;
 mod limits;
+mod logs;
 mod matrix;
 mod metrics;
 mod openapi;
@@ -141,6 +142,7 @@ fn routes() -> Routes {
         .merge(pages::routes())
         .merge(streams::routes())
         .merge(topics::routes())
+        .merge(logs::routes())
         .merge(vault::routes())
         .merge(host::routes())
         .merge(operator::routes())

@@ -79,6 +79,8 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "attention": view.list(&attention),
         "relay_id": api.relay.id(),
         "relay_key": api.relay.public_key(),
+        "witness_vkey": api.relay.witness_key(),
+        "witnesses": view.list(&api.relay.witnesses()),
         "role": api.role,
         "backend": api.backend,
         "version": env!("CARGO_PKG_VERSION"),
@@ -138,6 +140,7 @@ impl View {
             "authority_roots": {
                 "trusted_councils": self.list(&nym.trusted_councils),
                 "trusted_moderators": self.list(&policy.trusted_moderators),
+                "witness_for": self.list(&policy.witness_for),
                 "vault_issuers": self.list(&policy.vault.trusted_issuers),
                 "revoked": { "count": policy.revoked.count() },
             },

@@ -5,12 +5,14 @@ mod answer;
 mod batch_size;
 mod daemon;
 mod identity;
+mod logs;
 mod paging;
 mod read;
 mod selection;
 mod stream;
 mod submit;
 mod vault;
+mod witness;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +34,7 @@ pub use self::read::{PageMembers, RawPage, VerifiedPage};
 pub use self::stream::{Follower, RawEvent, RawStream, StreamEvent};
 pub use self::submit::Submitted;
 pub use self::vault::VaultClient;
+pub use self::witness::RemoteWitness;
 
 /// The fixed parts of a route are matched before decoding, so their punctuation must stay.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');

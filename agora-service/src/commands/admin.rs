@@ -54,6 +54,13 @@ pub(crate) enum AdminCommand {
         #[command(flatten)]
         connection: Connection,
     },
+    /// Begin a topic's log anew, from the records that it holds. Its auditors will see `reset`
+    ResetLog {
+        /// The topic key
+        topic: agora_core::Topic,
+        #[command(flatten)]
+        connection: Connection,
+    },
     Matrix(MatrixAdmin),
 }
 
@@ -73,6 +80,12 @@ impl AdminCommand {
                 }
                 ensure!(status["status"] == "ok", "the relay needs attention");
                 Ok(())
+            }
+            Self::ResetLog { topic, connection } => {
+                connection.operator_client()?.reset_log(&topic).await?;
+                Ok(output::line(
+                    "The topic has a new log. Tell its auditors to add --accept-reset once.",
+                )?)
             }
             Self::Matrix(command) => command.run().await,
             Self::Hide(records) => records.apply(Action::Hide).await,
@@ -141,6 +154,10 @@ fn print_status(status: &Value) -> anyhow::Result<()> {
             "outbox",
             texts("/outbox", &["pending", "blocked", "forwarded", "rejected_permanent"]),
         ));
+    }
+    rows.push(("vkey", text("/witness_vkey")));
+    for witness in status["witnesses"].as_array().into_iter().flatten() {
+        rows.push(("witness", format!("{}, {}", plain(&witness["url"]), plain(&witness["state"]))));
     }
     rows.push(("passport", text("/passport/state")));
     Ok(rows

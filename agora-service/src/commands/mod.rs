@@ -14,6 +14,7 @@ pub(crate) mod lists;
 mod moderation;
 mod names;
 mod nym;
+pub(crate) mod proof;
 pub(crate) mod publish;
 pub(crate) mod read;
 pub(crate) mod revise;

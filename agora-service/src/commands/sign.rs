@@ -15,6 +15,7 @@ use super::display::Format;
 use super::documents::Documents;
 use super::key_file::KeyFile;
 use super::nym::read_certificate;
+use super::proof::ProofOptions;
 use crate::{files, output};
 
 /// Who signs.
@@ -109,19 +110,25 @@ pub(crate) struct Verify {
     #[arg(default_value = "-")]
     file: PathBuf,
     #[command(flatten)]
+    proof: ProofOptions,
+    #[command(flatten)]
     format: Format,
 }
 
 impl Verify {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        let claim = self.proof.read()?;
         each_document(&self.file, |text| {
             let record = VerifiedRecord::parse(text)?;
             let (id, author) = (record.id(), record.author());
-            Ok(if self.format.json {
-                json!({ "record/id": id, "author/participant-id": author }).to_string()
-            } else {
-                format!("ok  {id}  {author}")
-            })
+            let mut members = json!({ "record/id": id, "author/participant-id": author });
+            let mut line = format!("ok  {id}  {author}");
+            if let Some(claim) = &claim {
+                let (index, size) = claim.check(&record)?;
+                members["log"] = json!({ "index": index, "size": size });
+                line = format!("{line}  at index {index} in the relay's log of size {size}");
+            }
+            Ok(if self.format.json { members.to_string() } else { line })
         })
     }
 }

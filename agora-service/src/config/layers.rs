@@ -131,6 +131,11 @@ fn anchor_paths(table: &mut toml::Table, folder: &Path) -> anyhow::Result<()> {
                 *path = folder.join(&*path).display().to_string();
             }
             toml::Value::Table(inner) => anchor_paths(inner, folder)?,
+            toml::Value::Array(items) => {
+                for inner in items.iter_mut().filter_map(toml::Value::as_table_mut) {
+                    anchor_paths(inner, folder)?;
+                }
+            }
             _ => {}
         }
     }

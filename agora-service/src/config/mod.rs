@@ -3,6 +3,7 @@
 mod layers;
 mod policy;
 mod settings;
+mod witnesses;
 
 pub(crate) use self::layers::Sources;
 pub(crate) use self::settings::{Backend, DEFAULT_DATA_DIR, Role, Settings};

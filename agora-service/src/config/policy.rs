@@ -26,6 +26,7 @@ impl Settings {
         "strict_parent_refs",
         "trusted_moderators",
         "vault",
+        "witness_for",
         "withdrawals",
     ];
 
@@ -45,6 +46,7 @@ impl Settings {
             share_protected_topics: self.share_protected_topics.clone(),
             blocked_authors: self.blocked_authors.iter().cloned().collect(),
             withdrawals: self.withdrawals,
+            witness_for: self.witness_for.clone(),
             retention: self.retention.clone(),
             vault: self.vault.clone(),
             scoped_claims: self.scoped_claims.clone(),

@@ -43,7 +43,7 @@ impl Serve {
         // From here on, SIGHUP no longer ends the process.
         let hangup = signal(SignalKind::hangup())?;
         let settings = self.sources.load()?;
-        let policy = settings.policy()?;
+        let (policy, witnesses) = (settings.policy()?, settings.witnesses()?);
         let certificate = certificate::read(&settings)?.map(Arc::new);
         let named_tokens = NamedTokens::read()?;
         let client_token = named_tokens.client()?;
@@ -101,6 +101,8 @@ impl Serve {
         };
 
         let mut background = JoinSet::new();
+        let logging = relay.clone();
+        background.spawn(async move { match logging.keep_witnessed(witnesses).await {} });
         background.spawn(replication.run(relay.clone()));
         if let Some(daemon) = daemon {
             let (relay, work) = (relay.clone(), "The task that renews the passport");

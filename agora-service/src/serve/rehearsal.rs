@@ -37,6 +37,7 @@ impl ConfigCommand {
 /// Reads every file that `serve` would.
 fn rehearse(settings: &Settings) -> anyhow::Result<()> {
     settings.policy()?;
+    settings.witnesses()?;
     certificate::read(settings)?;
     let tokens = NamedTokens::read()?;
     tokens.client()?;

@@ -7,6 +7,7 @@ pub mod carrier;
 pub mod cursor;
 pub mod record;
 pub mod router;
+pub mod tlog;
 
 // The carrier is private to agora-matrix, and needs little of it.
 #[path = "../../../agora-matrix/src/carrier.rs"]

@@ -1,6 +1,6 @@
 //! A fuzzer whose seeds are refused would never get past a parser's first line.
 
-use agora_fuzz::{carrier, cursor, record, router};
+use agora_fuzz::{carrier, cursor, record, router, tlog};
 
 fn takes_its_seeds_and_not_junk(seeds: &[Vec<u8>], check: fn(&[u8]) -> bool) {
     assert!(!seeds.is_empty());
@@ -16,4 +16,5 @@ fn every_target_takes_its_seeds_and_not_junk() {
     takes_its_seeds_and_not_junk(&cursor::seeds(), cursor::check);
     takes_its_seeds_and_not_junk(&record::seeds(), record::check);
     takes_its_seeds_and_not_junk(&router::seeds(), router::check);
+    takes_its_seeds_and_not_junk(&tlog::seeds(), tlog::check);
 }

@@ -2,7 +2,8 @@
 //!
 //! A reader keeps its cursor across every kill. If a position were given out twice, that cursor
 //! would be refused or would skip a record. The sweeps empty the other topic altogether, so the
-//! newest positions are often those of records that are gone.
+//! newest positions are often those of records that are gone. Both topics' checkpoints are read
+//! up to each kill, and the last must extend them all.
 
 use std::cell::{Cell, RefCell};
 use std::fs;
@@ -12,10 +13,11 @@ use std::time::Duration;
 use agora_core::RecordId;
 use anyhow::{Context, ensure};
 use futures_util::FutureExt;
-use futures_util::future::{try_join_all, try_join4};
+use futures_util::future::{try_join_all, try_join5};
 use rustix::process::Signal;
 use tokio::time::Sleep;
 
+use super::checkpoints::Checkpoints;
 use super::reader::Reader;
 use super::{Trial, every};
 use crate::relay::link;
@@ -50,9 +52,14 @@ impl Trial {
             |most: u64| tokio::time::sleep(Duration::from_micros(random.u64(..most * 1000)));
         let (mut swept, mut evicted, mut whole_backups) = (0, 0, 0);
         let mut server = self.site(SETTINGS)?.start().await?;
+        let mut logs = [KEPT, SWEPT].map(Checkpoints::new);
+        for (topic, list) in [(KEPT, &ledger.kept), (SWEPT, &ledger.swept)] {
+            let first = self.publish(&mut server.link().await?, topic).await?;
+            list.borrow_mut().push(first);
+        }
         for kill in 1..=kills {
             let backup = start_backup(&server.site)?;
-            self.kill_under_load(&server, pause(400), &ledger, &mut reader).await?;
+            self.kill_under_load(&server, pause(400), &ledger, &mut reader, &mut logs).await?;
             backup.kill().await?;
             let site = server.kill().await?;
 
@@ -76,6 +83,10 @@ impl Trial {
         }
         let afresh = Reader::of_all(&mut server.link().await?, KEPT).await?;
         ensure!(afresh.seen == reader.seen, "the log is not the one that a reader saw grow");
+        for log in &mut logs {
+            log.check_extended(&mut server.link().await?).await?;
+        }
+        let checkpoints: usize = logs.iter().map(|log| log.seen.len()).sum();
         let kept = ledger.kept.borrow().len();
         ensure!(kept > 0 && evicted > 0, "the load was too light to show anything");
         let site = server.stop().await?;
@@ -83,7 +94,8 @@ impl Trial {
         Ok(format!(
             "{kills} kills under load and {} at start-up. All {} acknowledged records were there \
              afterwards, {evicted} of them as tombstones. One cursor read all {kept} kept ones, \
-             each once. {whole_backups} backups finished and passed `agora check`; the others \
+             each once. The last checkpoints extend all {checkpoints} that were served. \
+             {whole_backups} backups finished and passed `agora check`; the others \
              left nothing under their name.",
             kills.div_ceil(KILLS_PER_CHECK),
             kept + swept,
@@ -97,6 +109,7 @@ impl Trial {
         moment: Sleep,
         ledger: &Ledger,
         reader: &mut Reader,
+        logs: &mut [Checkpoints],
     ) -> anyhow::Result<()> {
         let is_killed = Cell::new(false);
         let client = |ended: anyhow::Result<()>| if is_killed.get() { Ok(()) } else { ended };
@@ -117,11 +130,20 @@ impl Trial {
             Ok(())
         });
         let reading = every(Duration::from_millis(1), async || reader.catch_up(&mut own).await);
+        let mut watcher = server.link().await?;
+        let watching = every(Duration::from_millis(1), async || {
+            for log in &mut *logs {
+                log.note(&mut watcher).await?;
+            }
+            Ok(())
+        });
         let killing = moment.map(|()| {
             is_killed.set(true);
             server.process.signal(Signal::KILL)
         });
-        try_join4(writing, batching.map(client), reading.map(client), killing).await.map(drop)
+        let (batching, reading, watching) =
+            (batching.map(client), reading.map(client), watching.map(client));
+        try_join5(writing, batching, reading, watching, killing).await.map(drop)
     }
 }
 

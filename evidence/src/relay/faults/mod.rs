@@ -1,5 +1,6 @@
 //! The relay under faults. Each case fails at the first broken promise, or says what it saw.
 
+mod checkpoints;
 mod clock;
 mod crash;
 mod damage;
