@@ -1,10 +1,11 @@
 //! The tokens that give rights.
 
-use agora_core::{Digest, Rights};
+use agora_core::{Digest, NamedTokens, Rights, TokenTable};
 use axum::http::header::{AUTHORIZATION, InvalidHeaderName};
 use axum::http::{HeaderMap, HeaderName};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tokio::sync::watch;
 
@@ -45,20 +46,42 @@ impl ClientToken {
     }
 }
 
+/// Puts the named tokens on disk, whole or not at all. It may block.
+pub(super) type SaveTokens = Box<dyn Fn(&TokenTable) -> Result<(), String> + Send>;
+
 /// The tokens that give rights.
 pub struct Tokens {
     operator: Token,
     pub(super) client: Option<ClientToken>,
+    named: NamedTokens,
+    /// Locked while the named ones change.
+    pub(super) save: Mutex<Option<SaveTokens>>,
 }
 
 impl Tokens {
-    /// With a `client` token, the API is closed to those who have neither.
+    /// With a `client` token, the API is closed to those who have no token.
     pub fn new(operator: Token, client: Option<ClientToken>) -> Self {
-        Self { operator, client }
+        Self { operator, client, named: NamedTokens::default(), save: Mutex::default() }
+    }
+
+    /// Takes the relay's `named` tokens too, and has `save` put each change of them on disk.
+    #[must_use]
+    pub fn with_named(
+        self,
+        named: NamedTokens,
+        save: impl Fn(&TokenTable) -> Result<(), String> + Send + 'static,
+    ) -> Self {
+        Self { named, save: Mutex::new(Some(Box::new(save))), ..self }
     }
 
     pub(super) fn rights(&self, headers: &HeaderMap) -> Rights {
-        self.recognize(headers).map_or(Rights::Anonymous, |(rights, ..)| rights)
+        // The time that a look-up takes tells of a digest at most, and so nothing of a secret.
+        let is_known = |digest: &Digest| self.named.name(*digest).is_some();
+        let named = || self.shown(headers).map(Digest::of).find(is_known).map(Rights::Named);
+        self.recognize(headers)
+            .map(|(rights, ..)| rights)
+            .or_else(named)
+            .unwrap_or(Rights::Anonymous)
     }
 
     /// Whether the request shows a token, be it known or not.
@@ -68,8 +91,10 @@ impl Tokens {
 
     /// Ends once the token in `headers` gives `rights` no more.
     pub(super) fn lapse(&self, headers: &HeaderMap, rights: Rights) -> BoxFuture<'static, ()> {
-        if rights == Rights::Anonymous {
-            return std::future::pending().boxed();
+        match rights {
+            Rights::Anonymous => return std::future::pending().boxed(),
+            Rights::Named(digest) => return self.named.clone().revocation(digest).boxed(),
+            Rights::Client | Rights::Operator => {}
         }
         let known = self.recognize(headers).filter(|(now, ..)| *now == rights);
         let watched = known.map(|(_, token, shown)| (token.0.subscribe(), Digest::of(shown)));

@@ -100,7 +100,8 @@ async fn audit(data_dir: &Path) -> anyhow::Result<Audit> {
     let mut audit = agora_store::audit(data_dir).await?;
     let token = Some(data_dir.join(DataDir::TOKEN)).filter(|path| path.exists());
     let token = token.and_then(|path| files::read_token(&path).err());
-    for error in secrets::read_relay_key(data_dir).err().into_iter().chain(token) {
+    let (key, named) = (secrets::read_relay_key(data_dir), secrets::named_tokens(data_dir));
+    for error in [key.err(), token, named.err()].into_iter().flatten() {
         audit.report(format!("{error:#}"));
     }
     Ok(audit)

@@ -3,7 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use agora_http::{ClientToken, Token};
+use agora_core::{Relay, TokenTable};
+use agora_http::{ClientToken, Token, Tokens};
 use anyhow::{Context, ensure};
 
 use crate::{files, secrets};
@@ -14,18 +15,19 @@ const LIFECYCLE_FILE: &str = "ORBIPLEX_MIDDLEWARE_AUTHTOK_FILE";
 pub(super) const DAEMON_FILE: &str = "ORBIPLEX_HOST_CAPABILITY_AUTHTOK_FILE";
 
 /// The tokens whose files are named by variables.
-pub(super) struct NamedTokens {
+pub(super) struct EnvTokens {
     client: Option<Token>,
     pub(super) lifecycle: Option<Token>,
 }
 
-impl NamedTokens {
+impl EnvTokens {
     pub(super) fn read() -> anyhow::Result<Self> {
         let token = |variable| anyhow::Ok(read_named(variable)?.as_deref().map(Token::new));
-        Ok(Self { client: token(CLIENT_FILE)?, lifecycle: token(LIFECYCLE_FILE)? })
+        let tokens = Self { client: token(CLIENT_FILE)?, lifecycle: token(LIFECYCLE_FILE)? };
+        tokens.client().map(|_| tokens)
     }
 
-    pub(super) fn client(&self) -> anyhow::Result<Option<ClientToken>> {
+    fn client(&self) -> anyhow::Result<Option<ClientToken>> {
         let header = env::var(CLIENT_HEADER).ok();
         let token = self.client.clone().map(|token| ClientToken::new(token, header.as_deref()));
         token.transpose().context(CLIENT_HEADER)
@@ -34,15 +36,26 @@ impl NamedTokens {
 
 /// Every token that a running relay accepts.
 pub(super) struct TokenFiles {
-    named: NamedTokens,
-    pub(super) operator: Token,
+    from_env: EnvTokens,
+    operator: Token,
     data_dir: PathBuf,
 }
 
 impl TokenFiles {
-    pub(super) fn open(named: NamedTokens, data_dir: &Path) -> anyhow::Result<Self> {
+    pub(super) fn open(from_env: EnvTokens, data_dir: &Path) -> anyhow::Result<Self> {
         let operator = Token::new(&secrets::operator_token(data_dir)?);
-        Ok(Self { named, operator, data_dir: data_dir.to_owned() })
+        Ok(Self { from_env, operator, data_dir: data_dir.to_owned() })
+    }
+
+    /// What the routes ask. It also gives `relay` its named tokens.
+    pub(super) fn for_routes(&self, relay: &Relay) -> anyhow::Result<Tokens> {
+        relay.tokens().replace(secrets::named_tokens(&self.data_dir)?);
+        let data_dir = self.data_dir.clone();
+        let save = move |table: &TokenTable| {
+            secrets::save_named_tokens(&data_dir, table).map_err(|error| format!("{error:#}"))
+        };
+        let tokens = Tokens::new(self.operator.clone(), self.from_env.client()?);
+        Ok(tokens.with_named(relay.tokens().clone(), save))
     }
 
     /// Each by itself, so that one bad file keeps no other replaced token alive.
@@ -55,8 +68,8 @@ impl TokenFiles {
         };
         let operator = secrets::operator_token(&self.data_dir);
         (operator.map(|secret| self.operator.replace(&secret)))
-            .and(renew(&self.named.client, CLIENT_FILE))
-            .and(renew(&self.named.lifecycle, LIFECYCLE_FILE))
+            .and(renew(&self.from_env.client, CLIENT_FILE))
+            .and(renew(&self.from_env.lifecycle, LIFECYCLE_FILE))
     }
 }
 
