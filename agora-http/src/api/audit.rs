@@ -6,8 +6,8 @@ use agora_core::Rights;
 use axum::extract::Request;
 use axum::http::{Method, StatusCode, Uri};
 
-use super::visitor::{Visitor, replaces};
-use super::{Api, is_for_the_operator, vault};
+use super::visitor::Visitor;
+use super::{Api, is_for_the_operator};
 
 /// A request that may destroy something. It is logged when this is dropped, since its work can
 /// be done although its caller has gone away.
@@ -67,7 +67,6 @@ fn is_destructive(request: &Request) -> bool {
     let path = request.uri().path();
     match *request.method() {
         Method::DELETE | Method::PUT => true,
-        Method::POST if vault::owns(path) => replaces(request),
         Method::POST => is_for_the_operator(path) || path.ends_with("/agora.vault.delete"),
         _ => false,
     }

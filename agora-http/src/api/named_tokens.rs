@@ -10,7 +10,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::error::Answer;
@@ -28,40 +29,69 @@ pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(list_tokens, create_token)).routes(routes!(revoke_token))
 }
 
+/// A named token, without its secret.
+#[derive(ToSchema)]
+#[schema(as = NamedToken)]
+#[expect(dead_code, reason = "only the derived description is used")]
+struct TokenBody {
+    #[schema(pattern = "^[a-z0-9][a-z0-9._-]*$", max_length = 64)]
+    name: String,
+    /// Any of `read`, `write`, `sign`, `monitor`, `vault-read`, `vault-write` and `vault-delete`.
+    allow: Vec<String>,
+    /// The patterns of the topics that it may read, write or sign in. Without any, all.
+    topics: Option<Vec<String>>,
+    /// Its subjects in the vault. Without any, all.
+    subjects: Option<Vec<String>>,
+    #[schema(format = DateTime, read_only)]
+    created_at: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TokenList {
+    #[schema(value_type = Vec<TokenBody>)]
+    tokens: Vec<NamedToken>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NewToken {
+    #[serde(flatten)]
+    #[schema(value_type = TokenBody)]
+    limits: NamedToken,
+    /// The secret, which the relay does not keep.
+    token: String,
+}
+
 /// List the named tokens
 #[utoipa::path(
     get, path = "/v1/agora/operator/tokens", tag = "operator", security(("token" = [])),
-    responses((status = 200, description = "`tokens`, each with `name`, `allow`, `topics`, `subjects` and `created_at`", body = Object))
+    responses((status = 200, description = "The tokens, by name", body = TokenList))
 )]
-async fn list_tokens(State(api): Shared) -> Json<Value> {
+async fn list_tokens(State(api): Shared) -> Json<TokenList> {
     let mut tokens: Vec<_> = api.relay.tokens().all().into_values().collect();
     tokens.sort_by(|one, other| one.name.cmp(&other.name));
-    Json(json!({ "tokens": tokens }))
+    Json(TokenList { tokens })
 }
 
 /// Make a named token
 ///
-/// `allow` lists any of `read`, `write`, `sign`, `monitor`, `vault-read`, `vault-write` and
-/// `vault-delete`. `topics` (patterns) and `subjects` (of the vault) limit those; left out, they
-/// allow all. A name that is taken gives 409.
+/// A name that is taken gives 409.
 #[utoipa::path(
     post, path = "/v1/agora/operator/tokens", tag = "operator", security(("token" = [])),
-    request_body(content = Object, example = json!({ "name": "sensor", "allow": ["write"], "topics": ["weather/*"] })),
-    responses((status = 201, description = "Its item in the list, and the secret as `token`, which the relay does not keep", body = Object))
+    request_body(content = TokenBody, example = json!({ "name": "sensor", "allow": ["write"], "topics": ["weather/*"] })),
+    responses((status = 201, description = "The token", body = NewToken))
 )]
 async fn create_token(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
     body: Body,
-) -> Answer<(StatusCode, Json<Value>)> {
+) -> Answer<(StatusCode, Json<NewToken>)> {
     let upload = api.upload(visitor.claimant(), body, MAX_REQUEST_BYTES).await?;
-    let asked: NamedToken = serde_json::from_slice(&upload.bytes)
-        .map_err(|error| Code::MalformedJson.because(format!("{:.300}", error.to_string())))?;
+    let asked: NamedToken = upload.json()?;
     asked.check().map_err(|problem| Code::InvalidQuery.because(problem))?;
     let token = NamedToken { created_at: Some(api.relay.now()), ..asked };
     let secret = format!("{SECRET_PREFIX}{}", b64::encode(random_bytes::<32>()));
-    let (mut answer, digest) = (json!(token), Digest::of(&secret));
-    answer["token"] = secret.into();
+    let digest = Digest::of(&secret);
+    let answer = NewToken { limits: token.clone(), token: secret };
     change(api, move |api, tokens, save| {
         let (mut table, name) = (tokens.all(), token.name.clone());
         if table.values().any(|other| other.name == name) {

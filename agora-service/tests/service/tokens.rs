@@ -132,7 +132,7 @@ fn a_token_keeps_to_its_vault_subjects_and_its_deletions_are_logged() {
     assert_eq!(vault("laptop", "GET", "mine/artifacts"), 200);
     assert_eq!(vault("laptop", "GET", "yours/artifacts"), 403);
     assert_eq!(vault("laptop", "POST", "mine/artifacts"), 403);
-    assert_eq!(vault("camera", "POST", "mine/artifacts?replace=x"), 403);
+    assert_eq!(vault("camera", "PUT", "mine/artifacts/artifact:a?replaces=x"), 403);
     assert_eq!(vault("camera", "GET", "mine/artifacts"), 403);
     for (token, entry, status) in [
         ("laptop", "yours/artifacts/artifact:a", 403),
