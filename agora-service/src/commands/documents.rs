@@ -18,14 +18,15 @@ const MAX_LEADING_FAULTS: usize = 1000;
 /// How far the end of a bad document is looked for.
 const MAX_SKIPPED_BYTES: usize = 16 << 20;
 const NOT_UTF8: &str = "the text is not UTF-8";
-const NEEDED: &str = "it must be JSON in UTF-8: one document, JSON Lines or an array";
+const NEEDED: &str =
+    "it must be JSON in UTF-8: one document, JSON Lines or an array (for a table, `import --csv`)";
 
 #[derive(Debug)]
-pub(super) struct Document {
+pub(super) struct Document<Fault = Refusal> {
     /// The line on which it starts.
     pub(super) line: usize,
     /// Well-formed JSON, or why there is none.
-    pub(super) text: Result<Vec<u8>, Refusal>,
+    pub(super) text: Result<Vec<u8>, Fault>,
 }
 
 /// The documents of a file. An error is about the file as a whole, and is the last item.

@@ -3,21 +3,26 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use agora_core::{Flag, Query, RecordId, Scope, Topic};
+use agora_core::{Flag, Query, RecordId, Scope, Topic, quoted};
 use agora_http::client::{Client, Paging, VerifiedPage};
+use anyhow::ensure;
 use indicatif::ProgressBar;
 
 use super::connection::Source;
 use super::display::progress;
+use super::spreadsheet::Sheet;
 use crate::output;
 
-/// Print a topic, or all that you may read, as JSON Lines for `agora import`
+/// Print topics as JSON Lines for `agora import`, or as a table
 ///
 /// Each record is verified. Those of protected topics are marked, so that an import protects them.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Export {
-    /// The topic key [default: every topic]
+    /// The topic key. A `*` at the end matches any rest [default: all that you may read]
     topic: Option<Topic>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Layout::Jsonl)]
+    format: Layout,
     /// Also hidden and revoked records. A relay that imports them will show them
     #[arg(long)]
     include_flagged: bool,
@@ -25,9 +30,19 @@ pub(crate) struct Export {
     source: Source,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Layout {
+    /// Whole records, one on each line
+    Jsonl,
+    /// A row for each record and a column for each member of their contents, without signatures
+    Csv,
+}
+
 struct Exporter {
     client: Client,
     include_flagged: bool,
+    /// Without one, records are printed as they come.
+    sheet: Option<Sheet>,
     bar: ProgressBar,
     left_out: usize,
 }
@@ -35,22 +50,32 @@ struct Exporter {
 impl Export {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let client = self.source.client().await?;
+        let wanted = self.topic.as_ref().map_or("*", Topic::as_str);
+        let prefix = wanted.strip_suffix('*');
         let bar = if io::stdout().is_terminal() {
             ProgressBar::hidden()
         } else {
-            progress(self.topic.is_none().then_some(0), "{wide_bar} {msg}  {eta} left")?
+            progress(prefix.map(|_| 0), "{wide_bar} {msg}  {eta} left")?
         };
+        let sheet = (self.format == Layout::Csv).then(Sheet::new).transpose()?;
         let mut exporter =
-            Exporter { client, include_flagged: self.include_flagged, bar, left_out: 0 };
-        match self.topic {
-            Some(topic) => exporter.topic(topic).await?,
-            None => exporter.everything().await?,
+            Exporter { client, include_flagged: self.include_flagged, sheet, bar, left_out: 0 };
+        match prefix {
+            Some(prefix) => exporter.topics(prefix).await?,
+            None => exporter.topic(wanted.parse()?).await?,
         }
-        exporter.bar.finish_and_clear();
-        if exporter.left_out > 0 {
+        let Exporter { sheet, bar, left_out, .. } = exporter;
+        let has_found_any = bar.position() > 0;
+        bar.finish_and_clear();
+        ensure!(
+            has_found_any || self.topic.is_none(),
+            "the relay has no records in {} that you may read; `agora topics` lists what it has",
+            quoted(wanted)
+        );
+        sheet.map_or(Ok(()), Sheet::print)?;
+        if left_out > 0 {
             output::notice(format_args!(
-                "hidden or revoked records left out: {}; --include-flagged keeps them",
-                exporter.left_out
+                "hidden or revoked records left out: {left_out}; --include-flagged keeps them"
             ));
         }
         Ok(())
@@ -58,8 +83,8 @@ impl Export {
 }
 
 impl Exporter {
-    async fn everything(&mut self) -> anyhow::Result<()> {
-        let mut pages = self.client.topics_under("");
+    async fn topics(&mut self, prefix: &str) -> anyhow::Result<()> {
+        let mut pages = self.client.topics_under(prefix);
         while let Some(topics) = pages.next().await? {
             self.bar.inc_length(topics.iter().map(|one| one.count).fold(0, u64::saturating_add));
             for summary in topics {
@@ -83,9 +108,11 @@ impl Exporter {
             let withheld = self.withheld(&query, &page).await?;
             paging.advance(page.records.len(), page.next_cursor)?;
             for record in page.records.iter().filter(|record| !withheld.contains(&record.id())) {
-                let line =
-                    if page.protected { record.to_protected_line() } else { record.to_line() };
-                output::json_line(&line)?;
+                match &mut self.sheet {
+                    Some(sheet) => sheet.add(record)?,
+                    None if page.protected => output::json_line(&record.to_protected_line())?,
+                    None => output::json_line(&record.to_line())?,
+                }
             }
             self.left_out += withheld.len();
             self.bar.inc(page.records.len() as u64);

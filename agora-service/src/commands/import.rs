@@ -1,6 +1,7 @@
 //! `agora import`.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,22 +16,37 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use super::connection::Connection;
 use super::display::{Format, progress};
 use super::documents::{Document, Documents};
+use super::dry_run::DryRun;
+use super::sign::{Signer, SignerFiles};
+use super::spreadsheet::Loading;
 use crate::{files, output};
 
 /// How far the reading may run ahead of the relay.
 const AHEAD_DOCUMENTS: usize = 2000;
 const AHEAD_BYTES: usize = 8 << 20;
 
-/// Submit the records of a file, in order. A bad one is named by its line, and the rest are kept
+/// Takes each document with its share of [`AHEAD_BYTES`].
+type Sender = mpsc::Sender<(Document<String>, OwnedSemaphorePermit)>;
+
+/// Submit the records of a file, or its rows, in order. A bad one is named by its line, and the rest are kept
 ///
-/// It is safe to repeat. With the operator token the records count as history, so proofs that have
-/// expired since are accepted. Records of protected topics need that token.
+/// It is safe to repeat. With the operator token the records count as history: proofs that have
+/// expired since are accepted, and records that retention has evicted come back. Records of
+/// protected topics need that token.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("key", |key| key.required(false)))]
 pub(crate) struct Import {
-    /// One record, JSON Lines or an array. `-` is standard input
+    /// One record, JSON Lines or an array; or with --csv, a table. `-` is standard input
     file: PathBuf,
+    /// Report all that the relay would refuse, and store nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    loading: Loading,
+    #[command(flatten)]
+    signer: Option<SignerFiles>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -48,20 +64,25 @@ struct Importer {
     counts: Counts,
     /// Each marked topic so far, and why its records are refused, if they are.
     protected: HashMap<Topic, Result<(), String>>,
+    dry_run: Option<DryRun>,
 }
 
 impl Import {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let client = self.connection.client()?;
-        let size =
-            self.file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
+        let Self { file, dry_run: is_dry_run, format, loading, signer, connection } = self;
+        let client =
+            connection.client()?.importing(agora_core::Import { revives: true, is_dry_run });
+        let signer =
+            signer.filter(|_| loading.is_wanted()).map(|files| files.read()).transpose()?;
+        let size = file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
         let bar = progress(size, "{wide_bar} {percent}%  {msg}  {eta} left")?;
-        let documents = Documents::new(bar.wrap_read(files::open(&self.file)?));
+        let input = bar.wrap_read(files::open(&file)?);
         let (sender, mut receiver) = mpsc::channel(AHEAD_DOCUMENTS);
-        let reading = tokio::task::spawn_blocking(move || read_ahead(documents, &sender));
+        let reading = tokio::task::spawn_blocking(move || read(input, loading, signer, &sender));
 
-        let mut importer =
-            Importer { client, bar, counts: Counts::default(), protected: HashMap::new() };
+        let (counts, protected, dry_run) =
+            (Counts::default(), HashMap::new(), is_dry_run.then(DryRun::default));
+        let mut importer = Importer { client, bar, counts, protected, dry_run };
         // Whatever has been read goes out, so that records from an open pipe do not wait.
         let mut waiting = Vec::new();
         while receiver.recv_many(&mut waiting, AHEAD_DOCUMENTS).await > 0 {
@@ -72,29 +93,33 @@ impl Import {
             })?;
         }
         importer.bar.finish_and_clear();
-        let read = reading.await?.with_context(|| files::cannot_read(&self.file));
+        let read = reading.await?.with_context(|| files::cannot_read(&file));
         let Counts { new, duplicate, refused } = importer.counts;
         if new + duplicate + refused == 0 {
             return read;
         }
-        if self.format.json {
+        if format.json {
             output::json(&importer.counts)?;
         } else {
-            output::line(format_args!("{new} new, {duplicate} already there, {refused} refused"))?;
+            let caveat = if is_dry_run { "; a dry run, so nothing was stored" } else { "" };
+            output::line(format_args!(
+                "{new} new, {duplicate} already there, {refused} refused{caveat}"
+            ))?;
         }
         read?;
-        ensure!(refused == 0, "not every record was imported");
+        let verb = if is_dry_run { "would be" } else { "was" };
+        ensure!(refused == 0, "not every record {verb} imported");
         Ok(())
     }
 }
 
 impl Importer {
-    async fn submit(&mut self, documents: Vec<Document>) -> Result<(), ClientError> {
+    async fn submit(&mut self, documents: Vec<Document<String>>) -> Result<(), ClientError> {
         let (mut lines, mut texts, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
         for Document { line, text } in documents {
             let ready = match text {
-                Ok(text) => self.protect(&text).await?.map(|()| text),
-                Err(refusal) => Err(refusal.to_string()),
+                Ok(text) => self.protect(text).await?,
+                Err(cause) => Err(cause),
             };
             match ready {
                 Ok(text) => {
@@ -104,10 +129,15 @@ impl Importer {
                 Err(cause) => refusals.push((line, cause)),
             }
         }
-        for (line, outcome) in lines.into_iter().zip(self.client.submit_all(&texts).await?) {
-            match outcome {
-                Ok(stored) if stored.is_new() => self.counts.new += 1,
-                Ok(_) => self.counts.duplicate += 1,
+        let outcomes = self.client.submit_all(&texts).await?;
+        for ((line, text), outcome) in lines.into_iter().zip(&texts).zip(outcomes) {
+            let mut is_new = outcome.map(|stored| stored.is_new());
+            if let Some(dry_run) = &mut self.dry_run {
+                is_new = dry_run.correct(text, is_new);
+            }
+            match is_new {
+                Ok(true) => self.counts.new += 1,
+                Ok(false) => self.counts.duplicate += 1,
                 Err(refused) => refusals.push((line, refused.to_string())),
             }
         }
@@ -121,10 +151,14 @@ impl Importer {
     }
 
     /// Has the relay protect the topic of a marked record. The inner error refuses the record.
-    async fn protect(&mut self, text: &[u8]) -> Result<Result<(), String>, ClientError> {
-        let Some(topic) = Record::protected_topic(text) else { return Ok(Ok(())) };
+    async fn protect(&mut self, text: Vec<u8>) -> Result<Result<Vec<u8>, String>, ClientError> {
+        let Some(topic) = Record::protected_topic(&text) else { return Ok(Ok(text)) };
         if !self.protected.contains_key(&topic) {
-            let outcome = match self.client.protect(&topic).await {
+            let asked = match self.dry_run {
+                Some(_) => DryRun::try_protecting(&self.client).await,
+                None => self.client.protect(&topic).await,
+            };
+            let outcome = match asked {
                 Ok(()) => Ok(()),
                 Err(error) if error.is_transient() => return Err(error),
                 Err(error) => Err(format!(
@@ -135,14 +169,31 @@ impl Importer {
             };
             self.protected.insert(topic.clone(), outcome);
         }
-        Ok(self.protected[&topic].clone())
+        let text = if self.dry_run.is_some() { DryRun::unmarked(text) } else { text };
+        Ok(self.protected[&topic].clone().map(|()| text))
     }
 }
 
-/// Each document goes with its share of [`AHEAD_BYTES`].
+/// With a `signer`, the input is a table.
+fn read(
+    input: impl Read + Send + 'static,
+    loading: Loading,
+    signer: Option<Signer>,
+    sender: &Sender,
+) -> anyhow::Result<()> {
+    if let Some(signer) = signer {
+        return read_ahead(loading.records(input, signer)?, sender);
+    }
+    let in_words = |Document { line, text }: Document| Document {
+        line,
+        text: text.map_err(|one| one.to_string()),
+    };
+    read_ahead(Documents::new(input).map(|document| document.map(in_words)), sender)
+}
+
 fn read_ahead(
-    documents: impl Iterator<Item = anyhow::Result<Document>>,
-    sender: &mpsc::Sender<(Document, OwnedSemaphorePermit)>,
+    documents: impl Iterator<Item = anyhow::Result<Document<String>>>,
+    sender: &Sender,
 ) -> anyhow::Result<()> {
     let (room, runtime) = (Arc::new(Semaphore::new(AHEAD_BYTES)), Handle::current());
     for document in documents {
