@@ -18,7 +18,14 @@ pub async fn back_up(source: &Path, target: &Path) -> Result<(), OpenError> {
     let key = fs::read(&key).map_err(|cause| OpenError::io(&key, cause))?;
     // A relay makes a new token where it finds none.
     let token = fs::read(source.join(DataDir::TOKEN)).ok();
-    let files = [(LOCK, Some(Vec::new())), (DataDir::KEY, Some(key)), (DataDir::TOKEN, token)];
+    let named = source.join(DataDir::NAMED_TOKENS);
+    let named = named.exists().then(|| fs::read(&named).map_err(|e| OpenError::io(&named, e)));
+    let files = [
+        (LOCK, Some(Vec::new())),
+        (DataDir::KEY, Some(key)),
+        (DataDir::TOKEN, token),
+        (DataDir::NAMED_TOKENS, named.transpose()?),
+    ];
     let write = || {
         make_private_folder(target)?;
         files.into_iter().try_for_each(|(name, contents)| {

@@ -1,53 +1,103 @@
 //! `agora backup`, `agora restore` and `agora check`, which work on a data directory.
 
 use std::fs::{self, File};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use agora_core::{Clock, SystemClock};
 use agora_store::{Audit, DataDir, Forget};
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::display::Format;
-use crate::config::DEFAULT_DATA_DIR;
+use super::rotation::Rotation;
+use crate::config::{DEFAULT_DATA_DIR, Sources};
 use crate::{files, output, secrets};
+
+/// Which data directory is meant.
+#[derive(Debug, clap::Args)]
+struct Location {
+    /// The data directory [default: that of --config, or agora-data]
+    #[arg(long, env = "AGORA_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The relay's settings, which name its data directory
+    #[arg(long, env = "AGORA_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Location {
+    fn resolve(self) -> anyhow::Result<PathBuf> {
+        Ok(match (self.data_dir, self.config) {
+            (Some(data_dir), _) => data_dir,
+            (None, Some(config)) => Sources::file(config).load()?.data_dir,
+            (None, None) => DEFAULT_DATA_DIR.into(),
+        })
+    }
+}
 
 /// Make a consistent copy of a relay's data directory, also while the relay runs
 #[derive(Debug, clap::Args)]
 pub(crate) struct Backup {
-    /// The relay's data directory
-    #[arg(long, env = "AGORA_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
-    data_dir: PathBuf,
-    /// A new or empty directory
+    #[command(flatten)]
+    location: Location,
+    /// A new or empty directory; or with --keep, a folder of dated backups
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Add a dated backup to --out, check it, and then remove all but the newest N
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZero<usize>>,
 }
 
 impl Backup {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let out = std::path::absolute(&self.out)?;
-        if out.exists() {
-            let is_empty = fs::read_dir(&out).is_ok_and(|mut all| all.all(is_lost_and_found));
-            ensure!(
-                is_empty,
-                "{} is not an empty directory; give a new one as --out",
-                out.display()
-            );
-            // It may be a link or a mounted volume, which cannot be renamed over.
-            agora_store::back_up(&self.data_dir, &out).await?;
-        } else {
-            // The copy gets its name only once it is whole.
-            let parent = out.parent().context("--out has no parent directory")?;
-            let staging = fs::create_dir_all(parent)
-                .and_then(|()| tempfile::Builder::new().prefix(".agora-backup-").tempdir_in(parent))
-                .with_context(|| format!("cannot write in {}", parent.display()))?;
-            let copy = staging.path().join("copy");
-            agora_store::back_up(&self.data_dir, &copy).await?;
-            fs::rename(copy, &out)
-                .and_then(|()| File::open(parent)?.sync_all())
-                .with_context(|| format!("cannot write {}", out.display()))?;
-        }
-        Ok(output::line(format_args!("backed up to {}", out.display()))?)
+        let (data_dir, out) = (self.location.resolve()?, std::path::absolute(&self.out)?);
+        let made = match self.keep {
+            Some(keep) => add_dated(&data_dir, &out, keep.get()).await?,
+            None => make_at(&data_dir, &out).await.map(|()| out)?,
+        };
+        Ok(output::line(format_args!("backed up to {}", made.display()))?)
     }
+}
+
+async fn make_at(data_dir: &Path, out: &Path) -> anyhow::Result<()> {
+    if out.exists() {
+        ensure!(
+            fs::read_dir(out).is_ok_and(|mut all| all.all(is_lost_and_found)),
+            "{} is not an empty directory; give a new one as --out, or add --keep",
+            out.display()
+        );
+        // It may be a link or a mounted volume, which cannot be renamed over.
+        return Ok(agora_store::back_up(data_dir, out).await?);
+    }
+    // The copy gets its name only once it is whole.
+    let parent = out.parent().context("--out has no parent directory")?;
+    let staging = fs::create_dir_all(parent)
+        .and_then(|()| tempfile::Builder::new().prefix(".agora-backup-").tempdir_in(parent))
+        .with_context(|| format!("cannot write in {}", parent.display()))?;
+    let copy = staging.path().join("copy");
+    agora_store::back_up(data_dir, &copy).await?;
+    fs::rename(copy, out)
+        .and_then(|()| File::open(parent)?.sync_all())
+        .with_context(|| format!("cannot write {}", out.display()))
+}
+
+async fn add_dated(data_dir: &Path, folder: &Path, keep: usize) -> anyhow::Result<PathBuf> {
+    let rotation = Rotation::open(folder)?;
+    let cannot_write = || format!("cannot write in {}", folder.display());
+    agora_store::back_up(data_dir, &rotation.partial()).await?;
+    // Or copies of a damaged store would push out every sound one.
+    if let Some(problem) = audit(&rotation.partial()).await?.problems.first() {
+        let kept = rotation.set_aside().with_context(cannot_write)?;
+        bail!(
+            "the copy in {} fails `agora check`, so the older ones stay: {problem}",
+            kept.display()
+        );
+    }
+    let fresh = rotation.complete(SystemClock.now()).with_context(cannot_write)?;
+    for old in rotation.outdated(&fresh, keep).with_context(cannot_write)? {
+        rotation.remove(&old).with_context(|| format!("cannot remove {}", old.display()))?;
+        output::line(format_args!("removed {}", old.display()))?;
+    }
+    Ok(fresh)
 }
 
 /// A fresh volume has this in it.
@@ -60,9 +110,8 @@ fn is_lost_and_found(entry: std::io::Result<fs::DirEntry>) -> bool {
 pub(crate) struct Restore {
     /// What `agora backup` made
     backup: PathBuf,
-    /// The relay's data directory
-    #[arg(long, env = "AGORA_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    location: Location,
     /// Bring back what was hidden, erased or deleted since the backup
     #[arg(long)]
     forget_decisions: bool,
@@ -73,7 +122,8 @@ pub(crate) struct Restore {
 
 impl Restore {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let Self { backup, data_dir, forget_decisions, forget_unreadable } = self;
+        let Self { backup, location, forget_decisions, forget_unreadable } = self;
+        let data_dir = location.resolve()?;
         let forget = match (forget_decisions, forget_unreadable) {
             (true, _) => Forget::Everything,
             (_, true) => Forget::Unreadable,
@@ -107,19 +157,18 @@ async fn audit(data_dir: &Path) -> anyhow::Result<Audit> {
     Ok(audit)
 }
 
-/// Verify every record, index and vault entry in a data directory, changing nothing
+/// Verify every record, index and vault entry in a data directory or a backup, changing nothing
 #[derive(Debug, clap::Args)]
 pub(crate) struct Check {
-    /// A relay's data directory, or a backup
-    #[arg(long, env = "AGORA_DATA_DIR", default_value = DEFAULT_DATA_DIR, value_name = "DIR")]
-    data_dir: PathBuf,
+    #[command(flatten)]
+    location: Location,
     #[command(flatten)]
     format: Format,
 }
 
 impl Check {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let audit = audit(&self.data_dir).await?;
+        let audit = audit(&self.location.resolve()?).await?;
         if self.format.json {
             output::json(&audit)?;
         } else {
