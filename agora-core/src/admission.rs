@@ -19,10 +19,25 @@ use crate::{
 pub enum Rights {
     /// None that is valid.
     Anonymous,
+    /// The [named token](crate::NamedTokens) with this digest. It may be allowed less than a
+    /// stranger is.
+    Named(crate::Digest),
     /// The client token.
     Client,
     /// The operator token.
     Operator,
+}
+
+impl Rights {
+    /// The name in the status and the log.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Anonymous => "anonymous",
+            Self::Named(_) => "named",
+            Self::Client => "client",
+            Self::Operator => "operator",
+        }
+    }
 }
 
 /// Who makes a request.
@@ -98,6 +113,8 @@ pub struct Admitted {
     pub(crate) verdict: Option<Verdict>,
     /// Where it is to go if it may, each with the [intent](crate::ports::Transport::intent) to keep.
     pub(crate) routes: Vec<(Destination, Arc<str>)>,
+    /// Whether it is stored even if retention has evicted it before.
+    pub(crate) revives: bool,
 }
 
 /// A pointer to another record in the same topic. One that was evicted counts as there.
@@ -202,6 +219,7 @@ impl Gate<'_> {
             claim: self.judge_claim(record, origin)?,
             verdict: policy::verdict_of(record, &entry),
             routes,
+            revives: false,
             entry,
         })
     }

@@ -27,6 +27,8 @@ pub enum Cause {
     StoreFailing,
     /// The vault's database takes no writes.
     VaultFailing,
+    /// The background check has found damage in a database.
+    Damaged,
     /// The bytes of an erased record are still in a file.
     ErasurePending,
     /// Retention, or the purging of the vault, stopped short.
@@ -123,7 +125,8 @@ impl Health {
         }
     }
 
-    pub(crate) fn troubles(&self) -> Vec<Trouble> {
+    /// All of it.
+    pub fn troubles(&self) -> Vec<Trouble> {
         self.0.lock().iter().map(|((cause, _), message)| cause.because(message)).collect()
     }
 }

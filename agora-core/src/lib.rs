@@ -37,6 +37,7 @@ mod identity;
 pub mod json;
 mod key;
 mod key_proof;
+mod named_token;
 pub mod plan;
 pub mod policy;
 mod pool;
@@ -63,6 +64,7 @@ pub use health::{Cause, Health, Trouble};
 pub use identity::Identity;
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
+pub use named_token::{NamedToken, NamedTokens, Permission, TokenName, TokenTable};
 pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
 pub use ports::{Clock, SystemClock};
 pub use record::{
@@ -71,9 +73,9 @@ pub use record::{
 };
 pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, CosignError, Count, Delivery, Flag, Forwarder, News, Page, Rejection, Relay,
-    RelayParts, Resume, Retraction, Served, ServedTile, Subscription, Sweep, Target, TopicList,
-    WitnessState, WitnessStatus,
+    Activity, Batch, CosignError, Count, Delivery, Flag, Forecast, Forwarder, Import, News, Page,
+    Rejection, Relay, RelayParts, Resume, Retraction, Served, ServedTile, Subscription, Sweep,
+    Target, TopicForecast, TopicList, WitnessState, WitnessStatus,
 };
 pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Words};
 pub use subject::Subject;

@@ -52,6 +52,8 @@ codes! {
     Unauthorized = "unauthorized",
     /// The relay is not meant to be called under that host name, or from that web page.
     OriginDenied = "origin_denied",
+    /// The request lies outside a named token's limits.
+    TokenDenied = "token_denied",
     TopicAclDenied = "topic_acl_denied",
     DisclosureDenied = "disclosure_denied",
     PrivateNamespace = "topic-namespace/private-not-on-agora",

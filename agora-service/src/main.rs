@@ -14,6 +14,7 @@ mod shell;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
@@ -73,6 +74,11 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command
+    Man {
+        /// An existing folder, such as /usr/local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Command {
@@ -105,6 +111,8 @@ impl Command {
             Self::Check(command) => command.run().await,
             Self::Router(command) => command.run().await,
             Self::Registry(command) => command.run().await,
+            Self::Man { folder } => clap_mangen::generate_to(Arguments::command(), &folder)
+                .with_context(|| format!("cannot write in {}", folder.display())),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "agora", &mut script);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agora_core::SecretKey;
+use agora_core::{SecretKey, TokenTable};
 use agora_store::DataDir;
 use anyhow::Context;
 
@@ -29,4 +29,17 @@ pub(crate) fn operator_token(data_dir: &Path) -> anyhow::Result<String> {
     let path = data_dir.join(DataDir::TOKEN);
     files::ensure_secret(&path, || files::new_token() + "\n")?;
     files::read_token(&path)
+}
+
+/// The hashes and limits of the named tokens. There is no file until one is made.
+pub(crate) fn named_tokens(data_dir: &Path) -> anyhow::Result<TokenTable> {
+    let path = data_dir.join(DataDir::NAMED_TOKENS);
+    let read = || anyhow::Ok(serde_json::from_str(&files::read_text(&path)?)?);
+    let remedy = "put it back, or delete it and make the tokens anew";
+    (if path.exists() { read() } else { Ok(TokenTable::new()) })
+        .with_context(|| format!("{} cannot be used; {remedy}", path.display()))
+}
+
+pub(crate) fn save_named_tokens(data_dir: &Path, table: &TokenTable) -> anyhow::Result<()> {
+    files::replace_secret(&data_dir.join(DataDir::NAMED_TOKENS), serde_json::to_vec(table)?)
 }

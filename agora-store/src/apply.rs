@@ -171,6 +171,10 @@ fn mark<'a>(script: &mut Script, held: impl Iterator<Item = &'a Held>) {
 }
 
 fn remember(script: &mut Script, changes: &Changes) {
+    script.for_each(
+        changes.revived.iter().map(|id| Hex(id.0)),
+        "DELETE FROM tombstones WHERE id IN (SELECT unhex(value) FROM json_each($1))",
+    );
     let erased = changes.tombstones.iter().filter(|one| one.reason.is_for_good());
     script.for_each(
         erased.map(|tombstone| &tombstone.topic),

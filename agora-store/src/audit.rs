@@ -144,32 +144,42 @@ async fn check(
 async fn check_records(db: &mut SqliteConnection, audit: &mut Audit) -> sqlx::Result<()> {
     // Bounded, or a busy relay could add records faster than they are checked.
     let head: i64 = sqlx::query_scalar("SELECT head FROM store").fetch_one(&mut *db).await?;
-    let (mut after, none) = (0, Protections::default());
-    loop {
-        db.execute("BEGIN").await?;
-        let select = sqlx::query_as(
-            "SELECT record, id FROM bodies WHERE record > ? AND record <= ? ORDER BY record LIMIT 256",
-        );
-        let rows: Vec<(i64, Vec<u8>)> = select.bind(after).bind(head).fetch_all(&mut *db).await?;
-        let offered =
-            rows.iter().map(|(_, id)| columns::record_id(id)).collect::<Result<_, _>>()?;
-        let (needs, mut facts) = (Needs { offered, ..Needs::default() }, Facts::new(0, &[], &none));
-        facts::look_up(db, &needs, &mut facts).await?;
-        // Flags cannot be judged while a new policy is being applied to them.
-        let is_settled =
-            sqlx::query("SELECT 1 FROM unsettled").fetch_optional(&mut *db).await?.is_none();
-        let standing = Some(facts::standing(db).await?).filter(|_| is_settled);
-        db.execute("COMMIT").await?;
-
-        for ((key, _), id) in rows.iter().zip(&needs.offered) {
-            audit.records += 1;
-            if let Err(problem) = check_record(*key, *id, &facts, standing.as_ref()) {
-                audit.report(format!("the record {id} at {key}: {problem}"));
-            }
-        }
-        let Some((last, _)) = rows.last() else { return Ok(()) };
-        after = *last;
+    let mut rest = Some(0);
+    while let Some(after) = rest {
+        rest = check_records_after(db, audit, after, head).await?;
     }
+    Ok(())
+}
+
+/// Checks the next few records up to `head`, and gives the last one's key, if there were any.
+pub(crate) async fn check_records_after(
+    db: &mut SqliteConnection,
+    audit: &mut Audit,
+    after: i64,
+    head: i64,
+) -> sqlx::Result<Option<i64>> {
+    let none = Protections::default();
+    db.execute("BEGIN").await?;
+    let select = sqlx::query_as(
+        "SELECT record, id FROM bodies WHERE record > ? AND record <= ? ORDER BY record LIMIT 256",
+    );
+    let rows: Vec<(i64, Vec<u8>)> = select.bind(after).bind(head).fetch_all(&mut *db).await?;
+    let offered = rows.iter().map(|(_, id)| columns::record_id(id)).collect::<Result<_, _>>()?;
+    let (needs, mut facts) = (Needs { offered, ..Needs::default() }, Facts::new(0, &[], &none));
+    facts::look_up(db, &needs, &mut facts).await?;
+    // Flags cannot be judged while a new policy is being applied to them.
+    let is_settled =
+        sqlx::query("SELECT 1 FROM unsettled").fetch_optional(&mut *db).await?.is_none();
+    let standing = Some(facts::standing(db).await?).filter(|_| is_settled);
+    db.execute("COMMIT").await?;
+
+    for ((key, _), id) in rows.iter().zip(&needs.offered) {
+        audit.records += 1;
+        if let Err(problem) = check_record(*key, *id, &facts, standing.as_ref()) {
+            audit.report(format!("the record {id} at {key}: {problem}"));
+        }
+    }
+    Ok(rows.last().map(|(last, _)| *last))
 }
 
 fn check_record(

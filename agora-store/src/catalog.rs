@@ -35,20 +35,21 @@ pub(crate) async fn topics(
     .bind(integer(limit))
     .fetch_all(&mut *reader)
     .await?;
-    let summary = |(key, count, bytes): (String, _, _)| {
-        Ok(TopicSummary { topic: columns::topic(&key)?, count, bytes, protected: false })
-    };
     rows.into_iter().map(summary).collect()
 }
 
-pub(crate) async fn usage(mut reader: Reader<'_>, disk_bytes: u64) -> sqlx::Result<Usage> {
+pub(crate) fn summary((key, count, bytes): (String, u64, u64)) -> sqlx::Result<TopicSummary> {
+    Ok(TopicSummary { topic: columns::topic(&key)?, count, bytes, protected: false })
+}
+
+pub(crate) async fn usage(mut reader: Reader<'_>) -> sqlx::Result<Usage> {
     let (records, bytes, topics, used_bytes) = sqlx::query_as(
         "SELECT records, bytes, topics, (page_count - freelist_count) * page_size
          FROM store, pragma_page_count, pragma_freelist_count, pragma_page_size",
     )
     .fetch_one(&mut *reader)
     .await?;
-    Ok(Usage { held: Tally { records, bytes }, topics, disk_bytes, used_bytes })
+    Ok(Usage { held: Tally { records, bytes }, topics, used_bytes })
 }
 
 pub(crate) async fn tally(mut reader: Reader<'_>, cohort: &Cohort) -> sqlx::Result<Tally> {

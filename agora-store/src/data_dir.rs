@@ -34,6 +34,8 @@ impl DataDir {
     pub const KEY: &str = "relay.key";
     /// The name of the operator token.
     pub const TOKEN: &str = "operator.token";
+    /// The name of the named tokens' hashes and limits.
+    pub const NAMED_TOKENS: &str = "tokens.json";
 
     /// Takes the lock, and keeps the files from other users. A directory that is missing is made.
     pub fn lock(path: &Path) -> Result<Self, OpenError> {
@@ -108,7 +110,8 @@ fn keep_private(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let name = entry.file_name().display().to_string();
-        let is_secret = [DataDir::KEY, DataDir::TOKEN].contains(&name.as_str());
+        let is_secret =
+            [DataDir::KEY, DataDir::TOKEN, DataDir::NAMED_TOKENS].contains(&name.as_str());
         if is_secret || name == LOCK || name.starts_with(RECORDS) || name.starts_with(VAULT) {
             let mode = fs::metadata(entry.path()).map_or(0, |file| file.permissions().mode());
             if mode & 0o077 != 0

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use agora_core::plan::{Changes, Facts, Planner, Write};
 use agora_core::policy::Protections;
 use agora_core::ports::{Checkpoint, Commit, CommitListener, StoreError};
-use agora_core::{Fingerprint, Outcome};
+use agora_core::{Admitted, Fingerprint, Outcome};
 use parking_lot::Mutex;
 use sqlx::SqliteConnection;
 
@@ -66,12 +66,7 @@ pub(crate) async fn write(
 ) -> Result<Vec<Outcome>, StoreError> {
     let shared = session.state.shared.clone();
     let after = shared.head.load(Ordering::Acquire);
-    let mut facts = Facts::new(after, &shared.history.restorations, &shared.protections);
-    for round in Planner::ROUNDS {
-        let needs = round(&session.state.planner, write, &facts);
-        session.attempt(async |db| facts::look_up(db, &needs, &mut facts).await).await?;
-    }
-    let (outcomes, changes) = session.state.planner.plan(write, facts);
+    let (outcomes, changes) = plan(session, write).await?;
 
     let grows = matches!(write, Write::Offer(_)) && !changes.records.is_empty();
     if grows {
@@ -112,6 +107,31 @@ pub(crate) async fn write(
         listener(&Commit { after, changes: &changes });
     }
     Ok(outcomes)
+}
+
+pub(crate) async fn rehearse(
+    session: &mut Session<Ledger>,
+    records: Vec<Admitted>,
+) -> Result<Vec<Outcome>, StoreError> {
+    let (outcomes, changes) = plan(session, &Write::Offer(records)).await?;
+    if !changes.records.is_empty() {
+        session.check_room()?;
+    }
+    Ok(outcomes)
+}
+
+async fn plan(
+    session: &mut Session<Ledger>,
+    write: &Write,
+) -> Result<(Vec<Outcome>, Changes), StoreError> {
+    let shared = session.state.shared.clone();
+    let after = shared.head.load(Ordering::Acquire);
+    let mut facts = Facts::new(after, &shared.history.restorations, &shared.protections);
+    for round in Planner::ROUNDS {
+        let needs = round(&session.state.planner, write, &facts);
+        session.attempt(async |db| facts::look_up(db, &needs, &mut facts).await).await?;
+    }
+    Ok(session.state.planner.plan(write, facts))
 }
 
 /// A run is stored with its first position, so that a start needs no room on the disk.

@@ -38,6 +38,10 @@ impl Reserve {
         held.is_ok()
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.held.lock().as_ref().map_or(0, |file| file.metadata().map_or(0, |file| file.len()))
+    }
+
     pub(crate) fn give_up(&self) {
         if std::mem::replace(&mut *self.held.lock(), Err(Instant::now() + BETWEEN_ATTEMPTS)).is_ok()
         {

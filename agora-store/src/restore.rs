@@ -29,7 +29,7 @@ pub enum Forget {
 }
 
 /// Makes `directory` hold what `backup` does, less what was hidden, erased or deleted in it. Its
-/// operator token and its protected topics stay. Returns where the replaced files are, if there
+/// tokens and its protected topics stay. Returns where the replaced files are, if there
 /// were any.
 ///
 /// All is prepared apart, and each file is then swapped whole, so it is safe to repeat.
@@ -61,6 +61,11 @@ pub async fn restore(
         store.close().await;
         carried?;
         carry_over_deletions(vault, VAULT.open(&staged).await?, now).await?;
+        // Elsewhere they would bring back those that were revoked since.
+        let tokens = staging.join(DataDir::NAMED_TOKENS);
+        if directory.is_new() && tokens.exists() {
+            put_in_place(&tokens, &directory.path().join(DataDir::NAMED_TOKENS))?;
+        }
         swap(&staging, directory, now).await
     };
     let replaced = prepare.await;

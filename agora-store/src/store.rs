@@ -8,18 +8,19 @@ use std::sync::atomic::Ordering;
 use agora_core::plan::{Planner, Write};
 use agora_core::policy::{Cohort, Protections, Rules, Tally};
 use agora_core::ports::{
-    Census, Checkpoint, CommitListener, Decisions, Found, Key, Listed, Position, Revisions, RunId,
-    Scan, Selection, Shelf, Slice, Store, StoreError, TopicSummary, Usage, Which,
+    Census, Checkpoint, CommitListener, Decisions, Disk, Found, Key, Listed, Position, Revisions,
+    RunId, Scan, Selection, Shelf, Slice, Store, StoreError, TopicSummary, Usage, Which,
 };
-use agora_core::{Cause, Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
+use agora_core::{Admitted, Cause, Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use sqlx::Row;
 use tokio::sync::oneshot;
 
 use crate::data_dir::DataDir;
-use crate::database::{Database, RECORDS, size_with_log};
+use crate::database::{Database, RECORDS};
 use crate::error::OpenError;
+use crate::footprint::{self, Ranking};
 use crate::ledger::{self, Ledger, Shared};
 use crate::readers::Readers;
 use crate::reserve::Reserve;
@@ -29,6 +30,7 @@ use crate::{catalog, columns, decisions, offers, revisions, rows, search, select
 /// A relay's records, in `agora.sqlite`.
 pub struct SqliteStore {
     path: PathBuf,
+    ranking: Ranking,
     shared: Arc<Shared>,
     reserve: Arc<Reserve>,
     pub(crate) readers: Readers,
@@ -45,7 +47,7 @@ impl SqliteStore {
         let (shared, reserve) = (ledger.shared.clone(), directory.reserve.clone());
         let writer = Writer::start(writer, &path, reserve.clone(), ledger);
         let readers = Readers::new(writer.condition.clone(), reading);
-        Ok(Self { path, shared, reserve, readers, writer })
+        Ok(Self { path, ranking: Ranking::default(), shared, reserve, readers, writer })
     }
 
     /// Makes the words of `topics`, and of no others, searchable. If the last call named others,
@@ -212,6 +214,20 @@ impl Store for SqliteStore {
     }
 
     async fn usage(&self) -> Result<Usage, StoreError> {
-        self.readers.run(|reader| catalog::usage(reader, size_with_log(&self.path))).await
+        self.readers.run(catalog::usage).await
+    }
+
+    async fn disk(&self) -> Result<Disk, StoreError> {
+        let (directory, reserve) = (self.path.with_file_name(""), self.reserve.bytes());
+        let measured = tokio::task::spawn_blocking(move || footprint::disk(&directory, reserve));
+        measured.await.map_err(|_| StoreError::Closed)
+    }
+
+    async fn largest_topics(&self) -> Result<Vec<TopicSummary>, StoreError> {
+        self.ranking.read(&self.readers, self.usage().await?.topics).await
+    }
+
+    async fn rehearse(&self, records: Vec<Admitted>) -> Result<Vec<Outcome>, StoreError> {
+        self.writer.run(async move |session| ledger::rehearse(session, records).await).await
     }
 }

@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, readdirSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { gunzipSync } from "node:zlib";
 import { startMatrixRelay } from "../../clients/console/tests/support/homeserver.js";
 import {
   AGORA,
@@ -107,4 +108,17 @@ test("the package holds a working binary, the unit, the configuration and comple
   assert.match(text("usr/share/zsh/vendor-completions/_agora"), /^#compdef agora/);
   assert.match(text("usr/share/fish/vendor_completions.d/agora.fish"), /^complete -c agora/m);
   assert.match(text("usr/share/doc/agora/LICENSE-APACHE"), /Apache License/);
+  assert.match(text("lib/systemd/system/agora-backup.timer"), /^OnCalendar=/m);
+  const manual = (name) => gunzipSync(readFileSync(inside(`usr/share/man/man1/${name}.1.gz`)));
+  assert.match(String(manual("agora")), /agora\\-serve\(1\)/);
+  assert.match(String(manual("agora-admin-token-create")), /allow/);
+  const pages = readdirSync(inside("."), { recursive: true }).filter((one) => one.endsWith(".md"));
+  const targets = pages.flatMap((page) =>
+    [...text(page).matchAll(/]\((?!\w+:)([^)#]+)/g)].map(([, to]) => join(dirname(page), to)),
+  );
+  assert.ok(targets.includes("usr/share/doc/agora/deploy/agora.toml"));
+  assert.deepEqual(
+    targets.filter((target) => !existsSync(inside(target))),
+    [],
+  );
 });

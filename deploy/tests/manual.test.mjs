@@ -41,6 +41,7 @@ const PAGES = {
     given: `SPAMMER=$(agora key new --out moderator.pem)
       id=$(agora publish t --key moderator.pem --text a)
       export AGORA_TOKEN_FILE=agora-data/operator.token
+      touch agora.toml next.toml
       OTHER=$AGORA_RELAY; ln -s $AGORA_TOKEN_FILE other.token`,
     fill: { " ID ": ' "$id" ' },
     prints: "0 problems",
@@ -56,6 +57,11 @@ const PAGES = {
     configured: true,
   },
   "docs/selecting.md": { prints: "tags warning" },
+  "docs/spreadsheets.md": {
+    given: `agora key new --out me.pem
+      sed -n '/^station,/,/^troms/p' '${join(ROOT, "docs/spreadsheets.md")}' >readings.csv`,
+    prints: "3 new",
+  },
   "docs/vault-passports.md": {
     given: "echo Private notes >notes.txt",
     fill: { '"participant:did:key:z6Mk…"': '"$(agora key show issuer.pem)"' },

@@ -21,6 +21,8 @@ pub struct Changes {
     pub records: Vec<Change>,
     /// Records that go, also in the plan that stores them. Their entries stay in their topics' logs.
     pub departed: Vec<(Key, RecordId)>,
+    /// Evicted records that are back. Their tombstones go.
+    pub revived: Vec<RecordId>,
     /// To write over any with the same id.
     pub tombstones: Vec<Tombstone>,
     /// To write over any with the same target, moderator and marker.

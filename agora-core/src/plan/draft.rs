@@ -43,7 +43,7 @@ impl<'a> Draft<'a> {
             self.turn_away(record);
             return Err(record.gone(Removal::Superseded));
         }
-        if let Some(reason) = gone {
+        if let Some(reason) = gone.filter(|_| !record.revives) {
             return Err(record.gone(reason));
         }
         if earlier.is_none() {
@@ -55,7 +55,12 @@ impl<'a> Draft<'a> {
             self.spend_claim(record);
         }
 
-        let held = self.place(record, earlier.as_ref());
+        let mut held = self.place(record, earlier.as_ref());
+        if let Some(tombstone) = self.facts.gone.remove(&entry.id) {
+            // A reader who names it may have had it before it was evicted.
+            held.resume = tombstone.resume;
+            self.changes.revived.push(entry.id);
+        }
         let has_effect = held.flags.has_effect();
         self.queue(record, &held);
         self.facts.bodies.insert(entry.id, record.body.clone());

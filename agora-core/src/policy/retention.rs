@@ -15,7 +15,7 @@ use crate::{Code, Refusal, Topic, TopicPattern};
 const ZERO: &str = "a limit of zero would evict every record; for no limit, leave the key out";
 
 /// A number of records, and the bytes of their canonical forms.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// How many.
     pub records: u64,

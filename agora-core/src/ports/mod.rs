@@ -2,6 +2,7 @@
 
 mod clock;
 mod control;
+mod disk;
 mod error;
 mod logs;
 mod outbox;
@@ -15,6 +16,7 @@ mod vault;
 pub use crate::entry::{Destination, IndexEntry, Key, Position, Verdict, Withdrawn};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use control::TransportControl;
+pub use disk::Disk;
 pub use error::StoreError;
 pub use logs::{Advance, Cosignings, LogState, NotCosigned, Step, TopicLogs, Witness};
 pub use outbox::{Backlog, Outbox, Outgoing, Publication, PublicationState, Stuck, UPSTREAM};

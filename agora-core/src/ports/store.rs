@@ -120,6 +120,15 @@ pub trait Store: Cosignings + TopicLogs + Outbox + TransportState {
 
     /// How much the whole store holds and takes.
     async fn usage(&self) -> Result<Usage, StoreError>;
+
+    /// What the files in its directory take, its own and all others.
+    async fn disk(&self) -> Result<super::Disk, StoreError>;
+
+    /// The ten topics that hold the most bytes. Where topics are many, it may be a minute old.
+    async fn largest_topics(&self) -> Result<Vec<TopicSummary>, StoreError>;
+
+    /// The outcomes that [`Write::Offer`] would have now. Nothing is changed.
+    async fn rehearse(&self, records: Vec<crate::Admitted>) -> Result<Vec<Outcome>, StoreError>;
 }
 
 /// What commits with a transport's records: edits to its state, made from their outcomes. It runs
@@ -210,8 +219,6 @@ pub struct Usage {
     pub held: Tally,
     /// Topics that hold records.
     pub topics: u64,
-    /// The size of its files.
-    pub disk_bytes: u64,
     /// The part of its database that is in use.
     #[serde(skip)]
     pub used_bytes: u64,

@@ -11,7 +11,10 @@ use crate::admission::Gate;
 use crate::plan::Write;
 use crate::policy::{Policy, Protection};
 use crate::ports::{Checkpoint, StoreError, Transport};
-use crate::{Admitted, Code, Origin, Outcome, Record, Refusal, VerifiedRecord};
+use crate::{
+    Admitted, Author, Code, Origin, Outcome, Permission, Record, Refusal, Rights, Topic,
+    VerifiedRecord,
+};
 
 /// Records of a batch that are verified while the ones before them are written. Smaller rounds
 /// are slower, since each commit writes most of the same index pages again.
@@ -24,6 +27,15 @@ static CORES: LazyLock<usize> =
 /// Batches take turns on the cores, so that one is written while the next is verified.
 static FREE_CORES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
 
+/// How a batch is taken.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Import {
+    /// Brings back records that retention has evicted. Only the operator's wish counts.
+    pub revives: bool,
+    /// Gives the outcomes, and stores and counts nothing.
+    pub is_dry_run: bool,
+}
+
 impl Relay {
     /// Admits and stores one record. `Ok` means that it is on disk.
     pub async fn ingest(&self, text: &[u8], origin: &Origin) -> Outcome {
@@ -33,22 +45,48 @@ impl Relay {
 
     /// Admits records on all cores, and stores them in order. One outcome for each.
     pub async fn ingest_all(self: &Arc<Self>, texts: &[Bytes], origin: &Origin) -> Vec<Outcome> {
+        self.import(texts, origin, Import::default()).await
+    }
+
+    /// As [`Relay::ingest_all`], in the manner of `how`.
+    pub async fn import(
+        self: &Arc<Self>,
+        texts: &[Bytes],
+        origin: &Origin,
+        mut how: Import,
+    ) -> Vec<Outcome> {
+        how.revives &=
+            matches!(origin, Origin::Submitted { caller, .. } if caller.rights == Rights::Operator);
+        let admit = if how.is_dry_run { Self::admit_unnoted } else { Self::admit };
         let mut outcomes = Vec::with_capacity(texts.len());
         let mut ready = Vec::new();
         for round in texts.chunks(ROUND) {
-            let (next, stored) = tokio::join!(self.admit_all(round, origin), self.settle(ready));
+            let (next, stored) =
+                tokio::join!(self.on_all_cores(round, origin, admit), self.settle(ready, how));
             outcomes.extend(stored);
             ready = next;
         }
-        outcomes.extend(self.settle(ready).await);
+        outcomes.extend(self.settle(ready, how).await);
         outcomes
     }
 
     /// Reads and verifies a record, and applies policy. This takes CPU time only.
     pub fn admit(&self, text: &[u8], origin: &Origin) -> Result<Admitted, Refusal> {
-        let reject = |refusal: &Refusal, topic, author| {
+        self.judge(text, origin, |refusal, topic, author| {
             self.note_rejection(refusal, origin.source(), topic, author);
-        };
+        })
+    }
+
+    fn admit_unnoted(&self, text: &[u8], origin: &Origin) -> Result<Admitted, Refusal> {
+        self.judge(text, origin, |_, _, _| {})
+    }
+
+    fn judge(
+        &self,
+        text: &[u8],
+        origin: &Origin,
+        reject: impl Fn(&Refusal, Option<&Topic>, Option<&Author>),
+    ) -> Result<Admitted, Refusal> {
         let named = match origin {
             Origin::Submitted { topic, .. } => topic.as_ref(),
             Origin::Replica { topic, .. } => Some(topic),
@@ -57,7 +95,8 @@ impl Relay {
         let record = record.with_signer_named();
         let carriers = self.carriers(&record, origin).iter();
         let routes = carriers.map(|carrier| (carrier.destination(), carrier.intent())).collect();
-        (self.gate(&self.policy.load()).admit(&record, origin, routes))
+        (self.check_token(&record, origin))
+            .and_then(|()| self.gate(&self.policy.load()).admit(&record, origin, routes))
             .and_then(|admitted| self.check_mark(&record).map(|()| admitted))
             .and_then(|admitted| self.check_carriage(&record, origin).map(|()| admitted))
             .inspect_err(|one| reject(one, Some(record.topic()), Some(record.author())))
@@ -69,11 +108,20 @@ impl Relay {
         texts: &[Bytes],
         origin: &Origin,
     ) -> Vec<Result<Admitted, Refusal>> {
+        self.on_all_cores(texts, origin, Self::admit).await
+    }
+
+    async fn on_all_cores(
+        self: &Arc<Self>,
+        texts: &[Bytes],
+        origin: &Origin,
+        admit: fn(&Self, &[u8], &Origin) -> Result<Admitted, Refusal>,
+    ) -> Vec<Result<Admitted, Refusal>> {
         let admit_share = |share: &[Bytes], core| {
             let (relay, share, origin) = (self.clone(), share.to_vec(), origin.clone());
             tokio::task::spawn_blocking(move || {
                 let _core = core;
-                share.iter().map(|text| relay.admit(text, &origin)).collect::<Vec<_>>()
+                share.iter().map(|text| admit(&relay, text, &origin)).collect::<Vec<_>>()
             })
         };
         let mut tasks = Vec::new();
@@ -119,18 +167,30 @@ impl Relay {
     }
 
     /// Commits those that were admitted, and keeps the refusals in their places.
-    async fn settle(&self, results: Vec<Result<Admitted, Refusal>>) -> Vec<Outcome> {
+    async fn settle(&self, results: Vec<Result<Admitted, Refusal>>, how: Import) -> Vec<Outcome> {
         let mut records = Vec::with_capacity(results.len());
         let refusals: Vec<_> =
             results.into_iter().map(|result| result.map(|one| records.push(one)).err()).collect();
         let count = records.len();
-        let stored = if count == 0 { Ok(Vec::new()) } else { self.commit(records, None).await };
+        for record in &mut records {
+            record.revives = how.revives;
+        }
+        let stored = match count {
+            0 => Ok(Vec::new()),
+            _ if how.is_dry_run => self.store.rehearse(records).await.map_err(Refusal::from),
+            _ => self.commit(records, None).await,
+        };
         let mut stored = stored.unwrap_or_else(|refusal| vec![Err(refusal); count]).into_iter();
         refusals.into_iter().filter_map(|early| early.map(Err).or_else(|| stored.next())).collect()
     }
 
     fn gate<'a>(&'a self, policy: &'a Policy) -> Gate<'a> {
         Gate { identity: &self.identity, policy, now: self.now() }
+    }
+
+    fn check_token(&self, record: &Record, origin: &Origin) -> Result<(), Refusal> {
+        let Origin::Submitted { caller, .. } = origin else { return Ok(()) };
+        self.tokens.check_topic(caller.rights, Permission::Write, record.topic())
     }
 
     /// An export that is posted as it is must not open what it marks as protected.

@@ -3,6 +3,7 @@
 mod activity;
 mod feeds;
 mod followers;
+mod forecast;
 mod forwarder;
 mod ingest;
 mod latest;
@@ -33,8 +34,10 @@ use self::activity::Rejections;
 pub use self::activity::{Activity, Rejection, Sweep};
 pub use self::feeds::Delivery;
 use self::feeds::Feeds;
+pub use self::forecast::{Forecast, TopicForecast};
 pub use self::forwarder::Forwarder;
 use self::forwarder::Lanes;
+pub use self::ingest::Import;
 use self::logs::Logs;
 pub use self::logs::{CosignError, ServedTile, WitnessState, WitnessStatus};
 pub use self::moderation::{Batch, Target};
@@ -49,7 +52,7 @@ use crate::key_proof::KeyProofs;
 use crate::plan::Planner;
 use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
-use crate::{Claimant, Health, Identity, KeyProof, ProvenRequest, PublicKey, Refusal};
+use crate::{Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal};
 
 /// What a [`Relay`] is made of.
 pub struct RelayParts {
@@ -85,6 +88,7 @@ pub struct Relay {
     logs: Logs,
     retractions: Retractions,
     key_proofs: KeyProofs,
+    tokens: NamedTokens,
     activity: Mutex<Activity>,
 }
 
@@ -107,6 +111,7 @@ impl Relay {
             logs: Logs::default(),
             retractions: Retractions::default(),
             key_proofs: KeyProofs::new(clock.now()),
+            tokens: NamedTokens::default(),
             activity: Mutex::default(),
             store,
             clock,
@@ -181,6 +186,11 @@ impl Relay {
     /// Its ways to other relays.
     pub fn transports(&self) -> &[Arc<dyn Transport>] {
         &self.transports
+    }
+
+    /// Its named tokens.
+    pub fn tokens(&self) -> &NamedTokens {
+        &self.tokens
     }
 
     /// Where its tasks say how they are doing.

@@ -2,7 +2,7 @@
 
 use super::Relay;
 use crate::ports::{Publication, PublicationState, StoreError};
-use crate::{Caller, Code, RecordId, Refusal, Rights, Topic};
+use crate::{Caller, Code, Permission, RecordId, Refusal, Rights, Topic};
 
 impl Relay {
     /// How the publication of a record stands.
@@ -14,7 +14,7 @@ impl Relay {
             publication = Publication { reason, ..Publication::default() };
         }
         // It quotes the other side, and may name its hosts and rooms.
-        publication.message.take_if(|_| caller.rights == Rights::Anonymous);
+        publication.message.take_if(|_| !self.tokens.trusts(caller.rights));
         Ok(publication)
     }
 
@@ -28,6 +28,7 @@ impl Relay {
             return Err(Code::Unauthorized.because("retrying a publication needs a token"));
         }
         let record = self.fetch(id, caller).await?;
+        self.tokens.check_topic(caller.rights, Permission::Write, &record.topic)?;
         self.store.requeue(id).await?;
         self.lanes.values().for_each(|lanes| lanes.retry(&record.topic));
         let publication = self.publication(id, caller).await?;

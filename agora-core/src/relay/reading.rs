@@ -7,7 +7,7 @@ use super::Relay;
 use crate::plan::{Flags, Write};
 use crate::policy::{Protection, TopicRetention};
 use crate::ports::{Found, Position, Revisions, Row, StoreError, TopicUse};
-use crate::{Caller, Code, RecordId, Refusal, Rights, Topic};
+use crate::{Caller, Code, Permission, RecordId, Refusal, Rights, Topic};
 
 /// Something that is known against a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +89,7 @@ impl Relay {
 
     pub(super) fn check_read(&self, topic: &Topic, caller: Caller) -> Result<(), Refusal> {
         self.identity.check_locality(topic, caller.is_local)?;
+        self.tokens.check_topic(caller.rights, Permission::Read, topic)?;
         if caller.rights != Rights::Anonymous
             || !self.policy.load().needs_token(topic, self.store.protections().of(topic))
         {

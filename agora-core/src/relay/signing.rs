@@ -2,7 +2,7 @@
 
 use super::Relay;
 use crate::ports::Signer;
-use crate::{Author, Caller, Code, Draft, Origin, PublicKey, Refusal, VerifiedRecord};
+use crate::{Author, Caller, Code, Draft, Origin, Permission, PublicKey, Refusal, VerifiedRecord};
 
 impl Relay {
     /// Has `signer` sign `draft`, if this relay would take the record from `caller`. The record is
@@ -23,6 +23,7 @@ impl Relay {
             return Err(Code::DelegationInvalid
                 .because("the daemon signs as its participant only: send no key_delegation"));
         }
+        self.tokens.check_topic(caller.rights, Permission::Sign, record.topic())?;
         self.would_admit(&record, &Origin::Submitted { topic: None, caller })?;
         let (signed_by, signature) =
             signer.sign_record(&record.signing_text(), unlock_token).await?;

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::forecast::{Doomed, Forecast};
 use super::{Relay, Sweep};
 use crate::plan::Write;
 use crate::policy::{Bound, Cohort, Retention, RetentionRule, Tally};
@@ -37,6 +38,13 @@ struct Progress {
     rules: Vec<RetentionRule>,
     /// For each `max_age` of the rules, the key up to which no record is left to expire at it.
     aged: BTreeMap<Duration, Key>,
+}
+
+impl Progress {
+    fn starting(retention: &Retention) -> Self {
+        let rules = retention.rules.to_vec();
+        Self { aged: rules.iter().filter_map(|rule| Some((rule.max_age?, 0))).collect(), rules }
+    }
 }
 
 impl Sweeper {
@@ -75,8 +83,7 @@ impl Relay {
     pub async fn sweep(&self) -> Sweep {
         let mut progress = self.sweeper.progress.lock().await;
         let (at, started, policy) = (self.now(), Instant::now(), self.policy());
-        let mut pass =
-            Pass { relay: self, retention: &policy.retention, now: at, evicted: Tally::default() };
+        let mut pass = Pass::new(self, &policy.retention, at);
         // Taken, so that the next sweep starts afresh if this one stops short.
         let result = pass.run(std::mem::take(&mut *progress)).await.map(|made| *progress = made);
         self.health.report(Cause::SweepFailed, "The last retention sweep", &result);
@@ -92,6 +99,13 @@ impl Relay {
         activity.last_sweep = Some(sweep.clone());
         sweep
     }
+
+    /// What a sweep under `retention` would evict now. Nothing is changed.
+    pub async fn forecast(&self, retention: &Retention) -> Result<Forecast, StoreError> {
+        let mut pass = Pass { only_pretends: true, ..Pass::new(self, retention, self.now()) };
+        pass.apply(&mut Progress::starting(retention), None).await?;
+        pass.pretended.forecast(self.store()).await
+    }
 }
 
 struct Pass<'a> {
@@ -99,17 +113,38 @@ struct Pass<'a> {
     retention: &'a Retention,
     now: Timestamp,
     evicted: Tally,
+    only_pretends: bool,
+    /// What the store still has, and this pass takes for gone.
+    pretended: Doomed,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    fn new(relay: &'a Relay, retention: &'a Retention, now: Timestamp) -> Self {
+        let (evicted, pretended) = Default::default();
+        Self { relay, retention, now, evicted, only_pretends: false, pretended }
+    }
+
     async fn run(&mut self, mut progress: Progress) -> Result<Progress, StoreError> {
         let Relay { store, sweeper, .. } = self.relay;
         let mut grown = sweeper.grown.lock().replace(HashSet::new());
         if progress.rules != *self.retention.rules {
-            let rules = self.retention.rules.to_vec();
-            let aged = rules.iter().filter_map(|rule| Some((rule.max_age?, 0))).collect();
-            (progress, grown) = (Progress { rules, aged }, None);
+            (progress, grown) = (Progress::starting(self.retention), None);
         }
+        let unsent = self.apply(&mut progress, grown).await?;
+        let max_bytes = self.retention.max_bytes.map_or(u64::MAX, |size| size.0);
+        sweeper.is_overfull.store(unsent.bytes > max_bytes, Ordering::Relaxed);
+        while store.tidy(time::before(self.now, self.retention.tombstone_age)).await? {}
+        let ceiling = max_bytes.saturating_mul(DISK_FACTOR).saturating_add(DISK_ALLOWANCE);
+        while store.usage().await?.used_bytes > ceiling && store.tidy(self.now).await? {}
+        Ok(progress)
+    }
+
+    /// Evicts by every bound. Returns what the whole store's spared for being unsent.
+    async fn apply(
+        &mut self,
+        progress: &mut Progress,
+        grown: Option<HashSet<Topic>>,
+    ) -> Result<Tally, StoreError> {
         for (age, through) in &mut progress.aged {
             *through = self.expire(*age, *through).await?;
         }
@@ -121,17 +156,10 @@ impl Pass<'_> {
             }
             None => self.bound_all_topics().await?,
         }
-
-        let max_bytes = self.retention.max_bytes.map_or(u64::MAX, |size| size.0);
-        let unsent = match self.retention.store_bound() {
-            Some(bound) => self.enforce(&bound).await?,
-            None => Tally::default(),
-        };
-        sweeper.is_overfull.store(unsent.bytes > max_bytes, Ordering::Relaxed);
-        while store.tidy(time::before(self.now, self.retention.tombstone_age)).await? {}
-        let ceiling = max_bytes.saturating_mul(DISK_FACTOR).saturating_add(DISK_ALLOWANCE);
-        while store.usage().await?.used_bytes > ceiling && store.tidy(self.now).await? {}
-        Ok(progress)
+        match self.retention.store_bound() {
+            Some(bound) => self.enforce(&bound).await,
+            None => Ok(Tally::default()),
+        }
     }
 
     /// Evicts what has reached `age` past the key `after`, and returns where to go on next time.
@@ -148,8 +176,7 @@ impl Pass<'_> {
                     break;
                 }
                 after = record.key;
-                if !self.retention.expires(&record.topic, &record.kind, age)
-                    || self.is_pinned(record)
+                if !self.retention.expires(&record.topic, &record.kind, age) || !self.may_go(record)
                 {
                     continue;
                 }
@@ -185,7 +212,7 @@ impl Pass<'_> {
     async fn bound_topic(&mut self, topic: &Topic, held: Option<Tally>) -> Result<(), StoreError> {
         for bound in self.retention.topic_bounds(topic) {
             let may_be_over = held.is_none_or(|held| !bound.excess(held).is_empty());
-            if may_be_over && !self.enforce(&bound).await?.is_empty() {
+            if may_be_over && !self.enforce(&bound).await?.is_empty() && !self.only_pretends {
                 self.relay.sweeper.note_growth([topic].into_iter());
             }
         }
@@ -196,8 +223,9 @@ impl Pass<'_> {
     /// among the rest. Returns what it spared for being unsent.
     async fn enforce(&mut self, bound: &Bound) -> Result<Tally, StoreError> {
         let store = &self.relay.store;
-        let (mut excess, mut unsent) =
-            (bound.excess(store.tally(&bound.cohort).await?), Tally::default());
+        let held = store.tally(&bound.cohort).await?;
+        let mut excess = bound.excess(held.saturating_sub(self.pretended.tally(&bound.cohort)));
+        let mut unsent = Tally::default();
         for which in [Which::Flagged, Which::Shown] {
             let mut after = 0;
             while !excess.is_empty() {
@@ -205,7 +233,7 @@ impl Pass<'_> {
                 let Some(last) = listed.last() else { break };
                 after = last.place;
                 let mut doomed = Vec::new();
-                for record in listed.iter().filter(|record| !self.is_pinned(record)) {
+                for record in listed.iter().filter(|record| self.may_go(record)) {
                     if excess.is_empty() {
                         break;
                     }
@@ -224,7 +252,11 @@ impl Pass<'_> {
     }
 
     async fn evict(&mut self, doomed: &[&Listed]) -> Result<(), StoreError> {
-        if !doomed.is_empty() {
+        if self.only_pretends {
+            for record in doomed {
+                self.pretended.add(record);
+            }
+        } else if !doomed.is_empty() {
             let store = &self.relay.store;
             let ids = store.ids(&doomed.iter().map(|one| one.key).collect::<Vec<_>>()).await?;
             store.write(Write::Evict(ids, self.now), None).await?;
@@ -235,7 +267,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn is_pinned(&self, record: &Listed) -> bool {
-        self.retention.is_pinned(&record.topic, &record.kind)
+    fn may_go(&self, record: &Listed) -> bool {
+        !self.retention.is_pinned(&record.topic, &record.kind) && !self.pretended.has(record.key)
     }
 }

@@ -68,6 +68,7 @@ pub(super) fn status_of(code: Code) -> StatusCode {
         }
         Code::Unauthorized => StatusCode::UNAUTHORIZED,
         Code::OriginDenied
+        | Code::TokenDenied
         | Code::TopicAclDenied
         | Code::DisclosureDenied
         | Code::PrivateNamespace

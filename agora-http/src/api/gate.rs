@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
-use agora_core::{Claim, Code, Refusal, Rights, Source};
+use agora_core::{Claim, Code, Permission, Refusal, Rights, Source};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_ENCODING, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, Uri};
@@ -11,9 +11,10 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tower::{Layer, ServiceExt, service_fn};
 
+use super::audit::Act;
 use super::error::{Answer, ApiError};
 use super::visitor::Visitor;
-use super::{Api, PREFIX, Shared, downloads, ingest, vault};
+use super::{Api, PREFIX, Shared, downloads, ingest, is_for_the_operator, vault};
 use crate::KEY_PROOF_HEADER;
 
 pub(super) async fn gate(
@@ -28,6 +29,7 @@ pub(super) async fn gate(
         || request.headers().contains_key(KEY_PROOF_HEADER)
         || api.host.is_daemon(request.headers());
     let submits = ingest::owns(request.method(), request.uri().path());
+    let act = Act::of(&api, visitor, &request);
     let mut response = match api.reach.check(request.headers()) {
         Err(refusal) => ApiError::from(refusal).into_response(),
         Ok(()) if is_for_the_operator(request.uri().path()) => {
@@ -44,6 +46,9 @@ pub(super) async fn gate(
     // Those that admission refuses are noted there, and carry no such extension.
     if submits && let Some(refusal) = response.extensions().get::<Refusal>() {
         api.relay.note_rejection(refusal, Source::Client(visitor.caller.address), None, None);
+    }
+    if let Some(act) = act {
+        act.answered(response.status());
     }
     api.meters.count_response(response.status());
     let headers = response.headers_mut();
@@ -99,16 +104,18 @@ fn check_token(api: &Api, request: &Request, visitor: Visitor) -> Answer<()> {
     if is_for_the_operator(path) && rights != Rights::Operator {
         return refuse("this needs the operator token, as Authorization: Bearer");
     }
-    if path == "/metrics" && !api.public_metrics && !visitor.sees_totals() {
+    if path == "/metrics" && !api.public_metrics && !api.shows_totals(visitor) {
+        api.relay.tokens().check_action(rights, Permission::Monitor)?;
         return refuse("the metrics need a token, as Authorization: Bearer, or public_metrics");
     }
-    let Some(route) = path.strip_prefix(PREFIX).filter(|_| rights == Rights::Anonymous) else {
-        return Ok(());
-    };
+    let Some(route) = path.strip_prefix(PREFIX) else { return Ok(()) };
+    if rights != Rights::Anonymous {
+        return api.check_limits(rights, request.method(), route);
+    }
     // Served as a stranger, its holder would miss protected records and never know. The status
     // says which rights it was given.
     if route != "status" && api.tokens.is_shown(request.headers()) {
-        return refuse("this relay does not know the token; it may have been replaced");
+        return refuse("this relay does not know the token; it may have been replaced or revoked");
     }
     match &api.tokens.client {
         Some(token) if !vault::owns(path) && route != super::logs::WITNESS_ROUTE => {
@@ -116,10 +123,6 @@ fn check_token(api: &Api, request: &Request, visitor: Visitor) -> Answer<()> {
         }
         _ => Ok(()),
     }
-}
-
-fn is_for_the_operator(path: &str) -> bool {
-    path.strip_prefix(PREFIX).is_some_and(|rest| rest.starts_with("operator/"))
 }
 
 /// Proxies decode `%2F`. A key runs from its fixed prefix to the last segment, so the slashes

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use agora_core::{Code, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal};
+use agora_core::{Code, Import, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal};
 use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
@@ -10,22 +10,23 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::error::{Answer, ApiError, status_of};
-use super::extract::TopicInPath;
+use super::extract::{Params, TopicInPath};
 use super::openapi::{KeyParam, RecordBody};
 use super::prefix::Prefix;
 use super::visitor::Visitor;
-use super::{PREFIX, Routes, Shared, records};
+use super::{Api, PREFIX, Routes, Shared, records};
 use crate::{MAX_BATCH_BYTES, MAX_BATCH_LINES};
 
 /// A batch of so few records costs no more than single requests do, and counts as they do.
 const SMALL_BATCH: usize = 16;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(submit)).routes(routes!(submit_batch))
+    Routes::new().routes(routes!(submit)).routes(routes!(submit_batch)).routes(routes!(dry_run))
 }
 
 /// Whether a request is for one of these routes.
@@ -72,20 +73,52 @@ async fn submit(
     Ok(response)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct BatchParams {
+    /// With the operator token: take records that retention has evicted, too.
+    revive: Option<bool>,
+}
+
 /// Submit a batch
 ///
 /// JSON Lines of any topics in, and one line out for each: `line`, `status`, and then `record/id`,
 /// or `error` and `message`. Blank lines are skipped but counted.
 #[utoipa::path(
-    post, path = "/v1/agora/records", tag = "records",
+    post, path = "/v1/agora/records", tag = "records", params(BatchParams),
     request_body(content = String, content_type = "application/x-ndjson"),
     responses((status = 200, description = "The outcomes", body = String, content_type = "application/x-ndjson"))
 )]
 async fn submit_batch(
     State(api): Shared,
     Extension(visitor): Extension<Visitor>,
+    Params(BatchParams { revive }): Params<BatchParams>,
     body: Body,
 ) -> Answer {
+    take_batch(&api, visitor, body, Import { revives: revive == Some(true), is_dry_run: false })
+        .await
+}
+
+/// Try a batch
+///
+/// The answer is the one that submitting it would get, and nothing is stored. It has a route of
+/// its own so that a relay which lacks it cannot take the records for real.
+#[utoipa::path(
+    post, path = "/v1/agora/dry-run", tag = "records", params(BatchParams),
+    request_body(content = String, content_type = "application/x-ndjson"),
+    responses((status = 200, description = "The outcomes", body = String, content_type = "application/x-ndjson"))
+)]
+async fn dry_run(
+    State(api): Shared,
+    Extension(visitor): Extension<Visitor>,
+    Params(BatchParams { revive }): Params<BatchParams>,
+    body: Body,
+) -> Answer {
+    take_batch(&api, visitor, body, Import { revives: revive == Some(true), is_dry_run: true })
+        .await
+}
+
+async fn take_batch(api: &Api, visitor: Visitor, body: Body, how: Import) -> Answer {
     let claimant = visitor.claimant();
     // So long a body all but surely needs one of these places.
     if (MAX_RECORD_TEXT_BYTES as u64..=MAX_BATCH_BYTES as u64).contains(&body.size_hint().lower()) {
@@ -99,7 +132,7 @@ async fn submit_batch(
     };
     api.throttle.records.charge(visitor, texts.len())?;
     let origin = Origin::Submitted { topic: None, caller: visitor.caller };
-    let outcomes = api.relay.ingest_all(&texts, &origin).await;
+    let outcomes = api.relay.import(&texts, &origin, how).await;
     let mut answer = Vec::with_capacity(outcomes.len() * 96);
     for (line, outcome) in numbers.into_iter().zip(&outcomes) {
         serde_json::to_writer(&mut answer, &LineOutcome::new(line, outcome))

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use agora_core::Cause;
-use agora_core::ports::Gauge;
+use agora_core::ports::{Disk, Gauge};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -54,6 +54,7 @@ impl Meters {
 )]
 async fn metrics(State(api): Shared) -> Answer {
     let snapshot = Snapshot::take(&api).await?;
+    let disk = api.relay.store().disk().await?;
     let mut registry = Registry::with_prefix("agora");
     register_counters(&mut registry, &api.meters, &snapshot);
     let degraded = Family::<[(&str, String); 1], gauge::Gauge>::default();
@@ -61,7 +62,7 @@ async fn metrics(State(api): Shared) -> Answer {
         degraded.get_or_create(&[("cause", cause.to_string())]).set(1);
     }
     registry.register("degraded", "1 for each cause that keeps the status from ok", degraded);
-    for Gauge { name, help, value } in gauges(&api, snapshot) {
+    for Gauge { name, help, value } in gauges(&api, snapshot, disk) {
         registry.register(name, help, ConstGauge::new(value));
     }
     let mut body = String::new();
@@ -97,7 +98,7 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
 }
 
 #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every value as a double")]
-fn gauges(api: &Api, snapshot: Snapshot) -> Vec<Gauge> {
+fn gauges(api: &Api, snapshot: Snapshot, disk: Disk) -> Vec<Gauge> {
     let is_failing = !snapshot.causes().is_disjoint(&[Cause::DiskFull, Cause::StoreFailing].into());
     let Snapshot { usage, vault, backlog, activity, transport, troubles } = snapshot;
     let waited = backlog.oldest_pending_at.map(|since| api.relay.now().duration_since(since));
@@ -111,7 +112,10 @@ fn gauges(api: &Api, snapshot: Snapshot) -> Vec<Gauge> {
         ("store_failing", "1 while writes fail, as on a full disk", is_failing.into()),
         ("store_records", "Records held", usage.held.records),
         ("store_record_bytes", "The size of their canonical forms", usage.held.bytes),
-        ("store_disk_bytes", "The size of the database and its log", usage.disk_bytes),
+        ("store_disk_bytes", "The size of the database and its log", disk.records_bytes),
+        ("vault_disk_bytes", "The size of the vault's database and its log", disk.vault_bytes),
+        ("disk_bytes", "The size of the whole data directory", disk.total()),
+        ("disk_free_bytes", "What its file system has left", disk.free_bytes),
         ("store_topics", "Topics that hold records", usage.topics),
         ("vault_entries", "Vault entries, without deleted ones", vault.entries),
         ("vault_bytes", "The size of their canonical forms", vault.bytes),

@@ -1,5 +1,6 @@
 //! The relay's routes.
 
+mod audit;
 mod console;
 mod downloads;
 mod error;
@@ -11,12 +12,14 @@ mod limits;
 mod logs;
 mod matrix;
 mod metrics;
+mod named_tokens;
 mod openapi;
 mod operator;
 mod pages;
 mod prefix;
 mod reach;
 mod records;
+mod retention;
 mod selection;
 mod status;
 mod streams;
@@ -146,10 +149,16 @@ fn routes() -> Routes {
         .merge(vault::routes())
         .merge(host::routes())
         .merge(operator::routes())
+        .merge(named_tokens::routes())
+        .merge(retention::routes())
         .merge(matrix::routes())
         .merge(status::routes())
         .merge(metrics::routes())
         .merge(openapi::routes())
+}
+
+fn is_for_the_operator(path: &str) -> bool {
+    path.strip_prefix(PREFIX).is_some_and(|rest| rest.starts_with("operator/"))
 }
 
 /// An answer whose JSON is written already.

@@ -141,8 +141,7 @@ async fn take_decisions(
     body: Body,
 ) -> Answer<StatusCode> {
     let upload = api.upload(visitor.claimant(), body, MAX_DECISIONS_BYTES).await?;
-    let list: Decisions = serde_json::from_slice(&upload.bytes)
-        .map_err(|error| Code::MalformedJson.because(format!("{:.300}", error.to_string())))?;
+    let list: Decisions = upload.json()?;
     if list.decisions.iter().any(|one| one.action == Action::Erase && one.topic.is_none()) {
         return Err(Code::InvalidQuery.because("an erasure needs its record's topic/key").into());
     }

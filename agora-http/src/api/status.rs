@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use agora_core::policy::{Policy, Readers};
 use agora_core::ports::{Backlog, StoreError, TransportReport, Usage};
 use agora_core::vault::Holdings;
-use agora_core::{Activity, Cause, Rights, Trouble};
+use agora_core::{Activity, Cause, Trouble};
 use axum::extract::State;
 use axum::{Extension, Json};
 use futures_util::future::join_all;
@@ -62,7 +62,7 @@ impl Snapshot {
     responses((status = 200, description = "The status", body = Object))
 )]
 async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> Answer<Json<Value>> {
-    let view = View { trusted: visitor.caller.rights != Rights::Anonymous };
+    let view = View { trusted: api.relay.tokens().trusts(visitor.caller.rights) };
     let mut snapshot = Snapshot::take(&api).await?;
     let causes = snapshot.causes();
     let attention: Vec<_> = snapshot.troubles.iter().map(|trouble| &trouble.message).collect();
@@ -86,19 +86,29 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "version": env!("CARGO_PKG_VERSION"),
         "time": api.relay.now(),
         "uptime_secs": api.started.elapsed().as_secs(),
-        "caller": { "rights": format!("{:?}", visitor.caller.rights).to_lowercase() },
+        "caller": api.introduce(visitor),
         "operator_visibility": view.settings(&api, &api.relay.policy(), transport.as_ref(), &passport),
         "transport": transport,
         "passport": passport,
     });
-    if visitor.sees_totals() {
+    if api.shows_totals(visitor) {
         status["causes"] = json!(causes);
-        status["storage"] = json!(snapshot.usage);
+        status["storage"] = storage(&api, snapshot.usage, view).await?;
         status["vault"] = json!(snapshot.vault);
         status["activity"] = json!(snapshot.activity);
         status["outbox"] = json!(snapshot.backlog);
     }
     Ok(Json(status))
+}
+
+async fn storage(api: &Api, usage: Usage, view: View) -> Result<Value, StoreError> {
+    let (mut storage, disk) = (json!(usage), api.relay.store().disk().await?);
+    (storage["disk_bytes"], storage["disk"]) = (json!(disk.total()), json!(disk));
+    // It names protected topics too.
+    if view.trusted {
+        storage["largest_topics"] = json!(api.relay.store().largest_topics().await?);
+    }
+    Ok(storage)
 }
 
 #[derive(Clone, Copy)]

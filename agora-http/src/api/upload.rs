@@ -4,6 +4,7 @@ use agora_core::{Claim, Claimant, Code};
 use axum::body::{Body, HttpBody};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
 
 use super::Api;
 use super::error::Answer;
@@ -18,6 +19,14 @@ const ENTRY_COPIES: usize = 4;
 pub(super) struct Upload {
     pub(super) bytes: Bytes,
     _memory: Claim,
+}
+
+impl Upload {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Answer<T> {
+        let parsed = serde_json::from_slice(&self.bytes);
+        Ok(parsed
+            .map_err(|error| Code::MalformedJson.because(format!("{:.300}", error.to_string())))?)
+    }
 }
 
 impl Api {

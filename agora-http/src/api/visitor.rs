@@ -1,10 +1,14 @@
-//! Who a request is from.
+//! Who a request is from, and what that lets it do.
 
 use std::net::{IpAddr, SocketAddr};
 
-use agora_core::{Caller, Claimant, Rank, Rights};
-use axum::http::{HeaderMap, HeaderName, Request, Version};
+use agora_core::{Caller, Claimant, Code, Permission, Rank, Rights};
+use axum::http::{HeaderMap, HeaderName, Method, Request, Version};
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
 
+use super::Api;
+use super::error::Answer;
 use super::limits::Network;
 use super::reach::is_addressed_locally;
 use crate::shares::client_at;
@@ -46,15 +50,54 @@ impl Visitor {
     pub(super) fn claimant(self) -> Claimant {
         let rank = match self.caller.rights {
             Rights::Anonymous => Rank::Stranger,
-            Rights::Client => Rank::Known,
+            Rights::Named(_) | Rights::Client => Rank::Known,
             Rights::Operator => Rank::Operator,
         };
         Claimant { rank, client: self.client }
     }
+}
 
+impl Api {
     /// Totals cover protected topics and the vault, so they are not for strangers.
-    pub(super) fn sees_totals(self) -> bool {
-        self.caller.is_local || self.caller.rights != Rights::Anonymous
+    pub(super) fn shows_totals(&self, Visitor { caller, .. }: Visitor) -> bool {
+        let is_local_stranger = caller.is_local && caller.rights == Rights::Anonymous;
+        is_local_stranger || self.relay.tokens().trusts(caller.rights)
+    }
+
+    /// Holds a named token to what the route alone shows. The core judges topics.
+    pub(super) fn check_limits(&self, rights: Rights, method: &Method, route: &str) -> Answer<()> {
+        let tokens = self.relay.tokens();
+        let mut segments = route.split('/');
+        match (segments.next(), segments.next()) {
+            (Some("vaults"), Some(subject)) => {
+                let subject = percent_decode_str(subject).decode_utf8_lossy().parse();
+                let subject = subject.map_err(|error| Code::InvalidQuery.because(error))?;
+                let actions: &[_] = match *method {
+                    Method::GET | Method::HEAD => &[Permission::VaultRead],
+                    Method::DELETE => &[Permission::VaultDelete],
+                    Method::POST => &[Permission::VaultWrite],
+                    // Replacing an entry, or undoing its deletion.
+                    _ => &[Permission::VaultWrite, Permission::VaultDelete],
+                };
+                actions
+                    .iter()
+                    .try_for_each(|action| tokens.check_vault(rights, *action, &subject))?;
+            }
+            (Some("status" | "schemas" | "vault-artifacts"), _) => {}
+            // A list would otherwise come back empty, as if there were nothing to read.
+            _ if method.is_safe() => tokens.check_action(rights, Permission::Read)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The status's `caller`.
+    pub(super) fn introduce(&self, Visitor { caller, .. }: Visitor) -> Value {
+        let mut told = json!({ "rights": caller.rights.as_str() });
+        if let Rights::Named(digest) = caller.rights {
+            told["name"] = json!(self.relay.tokens().name(digest));
+        }
+        told
     }
 }
 

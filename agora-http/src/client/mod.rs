@@ -59,6 +59,7 @@ pub struct Client {
     /// The key that the relay's status gave.
     learnt_key: Arc<Mutex<Option<PublicKey>>>,
     batch_size: Arc<Mutex<BatchSize>>,
+    import: agora_core::Import,
 }
 
 /// A relay's refusal, of a request or of one line of a batch.
@@ -187,6 +188,7 @@ impl Client {
             author_key: None,
             learnt_key: Arc::default(),
             batch_size: Arc::default(),
+            import: agora_core::Import::default(),
         })
     }
 

@@ -1,7 +1,7 @@
 //! Submitting records.
 
-use agora_core::{RecordId, Topic, VerifiedRecord};
-use reqwest::Method;
+use agora_core::{Import, RecordId, Topic, VerifiedRecord};
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use tokio::time::Instant;
 
@@ -39,6 +39,12 @@ struct LineOutcome {
 }
 
 impl Client {
+    /// Submits in the manner of `import` from now on.
+    #[must_use]
+    pub fn importing(self, import: Import) -> Self {
+        Self { import, ..self }
+    }
+
     /// Submits one record.
     pub async fn submit(&self, record: &VerifiedRecord) -> Result<Submitted, ClientError> {
         Ok(self.submit_all(&[record.canonical()]).await?.remove(0)?)
@@ -77,6 +83,12 @@ impl Client {
         self.call(|| self.request(Method::POST, &route).query(&[("topic", topic)])).await.map(drop)
     }
 
+    fn batch_request(&self) -> RequestBuilder {
+        let route = if self.import.is_dry_run { "dry-run" } else { "records" };
+        let revive = self.import.revives.then_some(true);
+        self.request(Method::POST, &[route]).query(&[("revive", revive)])
+    }
+
     async fn submit_in_batches(&self, lines: &[&[u8]]) -> Result<Outcomes, ClientError> {
         let mut outcomes = Vec::with_capacity(lines.len());
         while outcomes.len() < lines.len() {
@@ -113,7 +125,7 @@ impl Client {
             let batch = self.batch_size.lock().cut(lines);
             let (body, started) = (batch.join(&b'\n'), Instant::now());
             let bytes = body.len() + 1;
-            match self.attempt(self.request(Method::POST, &["records"]).body(body)).await {
+            match self.attempt(self.batch_request().body(body)).await {
                 Ok(answer) => {
                     self.batch_size.lock().handle_answered(bytes, started.elapsed());
                     return read_outcomes(&answer, batch.len());

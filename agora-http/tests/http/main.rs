@@ -1,5 +1,6 @@
 //! The relay's routes, over real sockets and a real database, with a clock that the tests move.
 
+mod chores;
 mod client;
 mod erasure;
 mod fixture;

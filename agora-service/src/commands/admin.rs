@@ -10,7 +10,9 @@ use serde_json::Value;
 use super::connection::Connection;
 use super::display::{Format, plain};
 use super::moderation::{ModerationCommand, Records};
+use super::retention::RetentionCommand;
 use super::rooms::MatrixAdmin;
+use super::token::TokenCommand;
 use crate::output;
 
 /// Operate a running relay, with its operator token
@@ -61,6 +63,10 @@ pub(crate) enum AdminCommand {
         #[command(flatten)]
         connection: Connection,
     },
+    #[command(subcommand)]
+    Retention(RetentionCommand),
+    #[command(subcommand)]
+    Token(TokenCommand),
     Matrix(MatrixAdmin),
 }
 
@@ -73,6 +79,7 @@ impl AdminCommand {
                     status["caller"]["rights"] != "anonymous",
                     "the relay does not know this token"
                 );
+                ensure!(!status["storage"].is_null(), "this token is not allowed to monitor");
                 if format.json {
                     output::json(&status)?;
                 } else {
@@ -88,6 +95,8 @@ impl AdminCommand {
                 )?)
             }
             Self::Matrix(command) => command.run().await,
+            Self::Retention(command) => command.run().await,
+            Self::Token(command) => command.run().await,
             Self::Hide(records) => records.apply(Action::Hide).await,
             Self::Unhide(records) => records.apply(Action::Unhide).await,
             Self::Erase { records, .. } => records.apply(Action::Erase).await,
@@ -134,14 +143,23 @@ fn print_status(status: &Value) -> anyhow::Result<()> {
         status["attention"].as_array().into_iter().flatten().map(|one| ("attention", plain(one))),
     );
     let uptime = HumanDuration(std::time::Duration::from_secs(number("/uptime_secs")));
-    let on_disk = HumanBytes(number("/storage/disk_bytes"));
+    let size = |name: &str| HumanBytes(number(&format!("/storage/{name}")));
+    let [records, vault, other, free] =
+        ["records", "vault", "other", "free"].map(|part| size(&format!("disk/{part}_bytes")));
+    let parts = format!("{records} records, {vault} vault, {other} other; {free} free");
     rows.extend([
         ("relay", format!("{} ({}, {})", text("/relay_id"), text("/role"), text("/backend"))),
         ("key", text("/relay_key")),
         ("running", format!("version {}, for {uptime}", text("/version"))),
-        ("store", format!("{}, {on_disk} on disk", texts("/storage", &["records", "topics"]))),
-        ("activity", texts("/activity", &["stored", "duplicates", "subscribers", "sweeps"])),
+        ("store", texts("/storage", &["records", "topics"])),
+        ("disk", format!("{}: {parts}", size("disk_bytes"))),
     ]);
+    for topic in status["storage"]["largest_topics"].as_array().into_iter().flatten() {
+        let bytes = HumanBytes(topic["bytes"].as_u64().unwrap_or_default());
+        let (count, key) = (plain(&topic["count"]), plain(&topic["topic/key"]));
+        rows.push(("largest", format!("{key}: {count} records, {bytes}")));
+    }
+    rows.push(("activity", texts("/activity", &["stored", "duplicates", "subscribers", "sweeps"])));
     let refused = status["activity"]["refused"].as_object().into_iter().flatten();
     rows.extend(
         refused.map(|(code, count)| ("refused", format!("{count} {}", output::printable(code)))),

@@ -34,7 +34,6 @@ type Sender = mpsc::Sender<(Document<String>, OwnedSemaphorePermit)>;
 /// expired since are accepted, and records that retention has evicted come back. Records of
 /// protected topics need that token.
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("key", |key| key.required(false)))]
 pub(crate) struct Import {
     /// One record, JSON Lines or an array; or with --csv, a table. `-` is standard input
     file: PathBuf,
@@ -46,7 +45,7 @@ pub(crate) struct Import {
     #[command(flatten)]
     loading: Loading,
     #[command(flatten)]
-    signer: Option<SignerFiles>,
+    signer: SignerFiles,
     #[command(flatten)]
     connection: Connection,
 }
@@ -72,8 +71,7 @@ impl Import {
         let Self { file, dry_run: is_dry_run, format, loading, signer, connection } = self;
         let client =
             connection.client()?.importing(agora_core::Import { revives: true, is_dry_run });
-        let signer =
-            signer.filter(|_| loading.is_wanted()).map(|files| files.read()).transpose()?;
+        let signer = loading.is_wanted().then(|| signer.read()).transpose()?;
         let size = file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
         let bar = progress(size, "{wide_bar} {percent}%  {msg}  {eta} left")?;
         let input = bar.wrap_read(files::open(&file)?);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use agora_core::plan::{Action, Decision};
 use agora_core::ports::Decisions;
 use agora_core::{Author, Batch, RecordId, TopicPattern};
-use agora_http::client::Client;
+use agora_http::client::{Client, Paging};
 use anyhow::{Context, ensure};
 use reqwest::Method;
 
@@ -50,24 +50,22 @@ impl Records {
                 .await?;
             return Ok(output::line(format_args!("{id} is {result}"))?);
         }
-        let mut done = Batch::default();
-        loop {
+        let (mut paging, mut done) = (Paging::default(), 0);
+        while paging.has_more() {
             let request = || {
                 (client.request(Method::POST, &["operator", "records", route]))
                     .query(&[("author", &self.author)])
                     .query(&[("topic", &self.topic)])
                     .query(&[("dry_run", self.dry_run)])
-                    .query(&[("since", &done.next_cursor)])
+                    .query(&[("since", paging.since())])
             };
-            let stopped =
-                || format!("stopped after {} records; it is safe to repeat", done.records);
+            let stopped = move || format!("stopped after {done} records; it is safe to repeat");
             let part: Batch = client.call_json(request).await.with_context(stopped)?;
-            done = Batch { records: done.records + part.records, ..part };
-            if done.next_cursor.is_none() {
-                let verb = if self.dry_run { "that would be " } else { "" };
-                return Ok(output::line(format_args!("records {verb}{result}: {}", done.records))?);
-            }
+            paging.advance(part.records.try_into()?, part.next_cursor).with_context(stopped)?;
+            done = part.records.saturating_add(done);
         }
+        let verb = if self.dry_run { "that would be " } else { "" };
+        Ok(output::line(format_args!("records {verb}{result}: {done}"))?)
     }
 }
 
@@ -98,17 +96,18 @@ impl ModerationCommand {
 }
 
 async fn export(client: &Client) -> anyhow::Result<()> {
-    let mut since = None;
-    loop {
-        let request =
-            || client.request(Method::GET, &["operator", "decisions"]).query(&[("since", since)]);
+    let mut paging = Paging::default();
+    while paging.has_more() {
+        let request = || {
+            client
+                .request(Method::GET, &["operator", "decisions"])
+                .query(&[("since", paging.since())])
+        };
         let part: Decisions = client.call_json(request).await?;
-        for decision in &part.decisions {
-            output::json_line(&serde_json::to_string(decision)?)?;
-        }
-        let Some(next) = part.next_cursor else { return Ok(()) };
-        ensure!(since.replace(next) < Some(next), "the relay's list runs in a circle");
+        paging.advance(part.decisions.len(), part.next_cursor.map(|id| id.to_string()))?;
+        part.decisions.iter().try_for_each(output::json)?;
     }
+    Ok(())
 }
 
 async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {

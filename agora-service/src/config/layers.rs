@@ -37,6 +37,11 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// A file and the variables, without flags.
+    pub(crate) fn file(config: PathBuf) -> Self {
+        Self { config: Some(config), backend: None, data_dir: None, listen: None }
+    }
+
     pub(crate) fn load(&self) -> anyhow::Result<Settings> {
         Self::refuse_empty_variables()?;
         let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();

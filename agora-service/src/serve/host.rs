@@ -11,7 +11,7 @@ use agora_http::{Channel, Host, Launch, Lifecycle, tls};
 use anyhow::{Context, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::tokens::{self, DAEMON_FILE as DAEMON_TOKEN_FILE, NamedTokens};
+use super::tokens::{self, DAEMON_FILE as DAEMON_TOKEN_FILE, EnvTokens};
 use crate::config::Settings;
 use crate::files;
 
@@ -29,7 +29,7 @@ const HOME: &str = "ORBIPLEX_AGORA_MIDDLEWARE_HOME";
 /// Reads the variables and the files that they name. It sends nothing yet.
 pub(super) fn configure(
     settings: &Settings,
-    tokens: &NamedTokens,
+    tokens: &EnvTokens,
     shutdown: &CancellationToken,
 ) -> anyhow::Result<Host> {
     let lifecycle = tokens.lifecycle.clone().map(|token| {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use agora_core::vault::Vault;
 use agora_core::{Identity, Relay, RelayParts, SystemClock};
-use agora_http::{Api, ApiParts, Exposure, Limits, Listener, Tokens};
+use agora_http::{Api, ApiParts, Exposure, Limits, Listener};
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::rehearsal::ConfigCommand;
 use self::reload::Reloader;
 use self::replication::Replication;
-use self::tokens::{NamedTokens, TokenFiles};
+use self::tokens::{EnvTokens, TokenFiles};
 use crate::config::{Backend, Settings, Sources};
 use crate::{lifecycle, router, secrets};
 
@@ -45,9 +45,8 @@ impl Serve {
         let settings = self.sources.load()?;
         let (policy, witnesses) = (settings.policy()?, settings.witnesses()?);
         let certificate = certificate::read(&settings)?.map(Arc::new);
-        let named_tokens = NamedTokens::read()?;
-        let client_token = named_tokens.client()?;
-        let host = host::configure(&settings, &named_tokens, &shutdown)?;
+        let env_tokens = EnvTokens::read()?;
+        let host = host::configure(&settings, &env_tokens, &shutdown)?;
         let replication = Replication::configure(&settings)?;
 
         let data_dir = DataDir::lock(&settings.data_dir)?;
@@ -80,7 +79,7 @@ impl Serve {
         })
         .await?;
         let vault = Arc::new(Vault::new(relay.clone(), vault_store.clone()));
-        let tokens = TokenFiles::open(named_tokens, data_dir.path())?;
+        let tokens = TokenFiles::open(env_tokens, data_dir.path())?;
         let (daemon, channel) = (host.daemon.clone(), host.channel.clone());
         let _bind_file = host::BindFile::write(&host, listener.local_addr()?)?;
         let api = Api::new(ApiParts {
@@ -89,7 +88,7 @@ impl Serve {
             host,
             role: settings.role.name(),
             backend: settings.backend.name(),
-            tokens: Tokens::new(tokens.operator.clone(), client_token),
+            tokens: tokens.for_routes(&relay)?,
             limits,
             exposure: exposure(&settings),
         })
@@ -104,6 +103,7 @@ impl Serve {
         let logging = relay.clone();
         background.spawn(async move { match logging.keep_witnessed(witnesses).await {} });
         background.spawn(replication.run(relay.clone()));
+        background.spawn(agora_store::keep_patrolling(data_dir.path().to_owned(), relay.clone()));
         if let Some(daemon) = daemon {
             let (relay, work) = (relay.clone(), "The task that renews the passport");
             background.spawn(async move {

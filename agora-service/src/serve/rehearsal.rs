@@ -3,7 +3,7 @@
 use tokio_util::sync::CancellationToken;
 
 use super::replication::Replication;
-use super::tokens::NamedTokens;
+use super::tokens::EnvTokens;
 use super::{certificate, host};
 use crate::config::{Settings, Sources};
 use crate::output;
@@ -39,8 +39,7 @@ fn rehearse(settings: &Settings) -> anyhow::Result<()> {
     settings.policy()?;
     settings.witnesses()?;
     certificate::read(settings)?;
-    let tokens = NamedTokens::read()?;
-    tokens.client()?;
+    let tokens = EnvTokens::read()?;
     host::configure(settings, &tokens, &CancellationToken::new())?;
     Replication::configure(settings).map(drop)
 }

@@ -285,6 +285,7 @@ fn reading_fails_on_an_unknown_token_or_another_relay_key() {
     }
     let (own, other) =
         (desk.text("key show agora-data/relay.key"), desk.text("key new --out a.pem"));
+    desk.text("publish t --key a.pem --text hello");
     for command in ["export t", "query t"] {
         desk.text(&format!("{command} --relay-key {own} --relay {}", url.authority()));
         desk.fail(&format!("{command} --relay-key {other}"), "is attested by");

@@ -1,5 +1,6 @@
 //! The `agora` binary, run as its users run it.
 
+mod chores;
 mod commands;
 mod configuration;
 mod durability;
@@ -9,5 +10,6 @@ mod moderation;
 mod released;
 mod router;
 mod shell;
+mod spreadsheets;
 mod tokens;
 mod vault;

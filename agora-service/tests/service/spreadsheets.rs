@@ -104,7 +104,7 @@ fn a_mistake_is_named_and_costs_only_its_row() {
     desk.write("t.csv", "place;celsius\noslo;4\nbergen;21,5\n");
     let load = "import t.csv --csv --topic t --key me.pem";
     desk.fail("import t.csv", "--csv");
-    desk.fail("import t.csv --csv --topic t", "--key");
+    desk.fail("import t.csv --csv", "--topic");
     desk.fail(&format!("{load} --number-column kelvin"), "no column \"kelvin\"");
     desk.fail(&format!("{load} --time-column place --time-zone Oslo"), "zoneinfo/Oslo");
     desk.fail(

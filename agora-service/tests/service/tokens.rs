@@ -98,7 +98,8 @@ fn a_named_token_reads_and_writes_its_own_topics_and_no_others() {
             assert_eq!(status, expected, "{route}");
         }
     }
-    for route in ["topics", "about/url/u/records"] {
+    assert_eq!(desk.text("count --about url u --token-file red"), "1");
+    for route in ["topics", "about/url/u/records", "records?prefix=", "records?prefix=&q=team"] {
         let (_, body) = ask(&desk, port, "red", &format!("GET /v1/agora/{route}"));
         assert!(body.contains("team/red/1") && !body.contains("/blue"), "{route}: {body}");
     }

@@ -2,5 +2,6 @@
 
 mod claims;
 mod opening;
+mod patrol;
 mod simulation;
 mod vault;

@@ -28,7 +28,7 @@ async fn add(store: &Arc<SqliteStore>, text: &str) -> bool {
 }
 
 /// Stores comments about a subject as one group, and says whether that worked.
-async fn add_all(store: &Arc<SqliteStore>, texts: &[&str]) -> bool {
+pub(crate) async fn add_all(store: &Arc<SqliteStore>, texts: &[&str]) -> bool {
     let (key, topic) = (SecretKey::generate(), "t".parse().unwrap());
     let about = json!([{ "resource/kind": "thing", "resource/id": "x" }]);
     let sign = |text: &&str| {

@@ -22,7 +22,7 @@ const MAX_LEADING_FAULTS: usize = 20;
 #[command(next_help_heading = "CSV")]
 pub(in crate::commands) struct Loading {
     /// Sign each row of a CSV file as a record, whose content has a member for each column
-    #[arg(long, requires_all = ["topic", "key"], conflicts_with = "claim_for")]
+    #[arg(long, requires = "topic", conflicts_with = "claim_for")]
     csv: bool,
     /// The records' topic
     #[arg(long, requires = "csv")]
