@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::{NOW, RUNTIME, edited};
 
-const CALLER: Caller = Caller { rights: Rights::Operator, is_local: false, address: None };
+pub(crate) const CALLER: Caller = Caller { rights: Rights::Operator, is_local: false, address: None };
 const LISTINGS: [Listing; 4] = [Listing::Topic, Listing::Author, Listing::Topics, Listing::Stream];
 
 static WORLD: LazyLock<World> = LazyLock::new(|| RUNTIME.block_on(World::new()).expect("a relay"));
@@ -42,6 +42,10 @@ struct World {
     author: Scope,
     issued: Vec<Issued>,
     _directory: (DataDir, TempDir),
+}
+
+pub(crate) fn relay() -> &'static Relay {
+    &WORLD.relay
 }
 
 /// Each listing with a cursor of its own, unedited.

@@ -6,6 +6,7 @@ pub(super) const AUTHORS: u8 = 64;
 pub(super) const TOPICS: usize = 100;
 /// Makes a record of about 700 bytes.
 const TEXT_LEN: usize = 180;
+const VOCABULARY_BITS: u32 = 14;
 const AUTHORED_AT: &str = "2025-01-01T00:00:00Z";
 
 /// What a record says, in terms that Nostr has too. No field needs escaping in JSON.
@@ -15,6 +16,9 @@ pub(super) struct Note {
     pub(super) topic: String,
     pub(super) kind: &'static str,
     pub(super) subject: Option<String>,
+    pub(super) tag: Option<String>,
+    /// Nostr's events leave it out.
+    pub(super) parent: Option<RecordId>,
     pub(super) text: String,
 }
 
@@ -31,6 +35,11 @@ pub(super) struct Corpus {
 
 pub(super) fn topic(number: usize) -> String {
     format!("load/{}", number % TOPICS)
+}
+
+/// The lower its rank, the more often a word is used.
+pub(super) fn word(rank: u32) -> String {
+    format!("w{:x}", rank.wrapping_mul(2_654_435_761) >> 12)
 }
 
 impl Corpus {
@@ -55,7 +64,7 @@ impl Corpus {
     pub(super) fn note(&mut self, topic: String) -> Note {
         let subject = (self.random.u8(..4) == 0).then(|| self.letters(12));
         let author = self.random.usize(..self.authors.len());
-        Note { author, topic, kind: "comment", subject, text: self.letters(TEXT_LEN) }
+        Note { author, topic, kind: "comment", subject, tag: None, parent: None, text: self.text() }
     }
 
     /// Comments that go round the topics.
@@ -69,6 +78,17 @@ impl Corpus {
 
     pub(super) fn letters(&mut self, count: usize) -> String {
         (0..count).map(|_| self.random.alphanumeric()).collect()
+    }
+
+    /// Words that are as unevenly common as in real text.
+    fn text(&mut self) -> String {
+        let mut text = String::new();
+        while text.len() < TEXT_LEN {
+            let least = 1 << self.random.u32(..VOCABULARY_BITS);
+            text.extend([word(self.random.u32(least..2 * least)), " ".to_owned()]);
+        }
+        text.truncate(TEXT_LEN);
+        text
     }
 
     /// Writes the canonical form directly. `Draft::sign` also parses and verifies its result,
@@ -85,7 +105,9 @@ impl Corpus {
             r#"{{"author/participant-id":"{}","authored/at":"{AUTHORED_AT}","content":{{"body":"{text}"}},"content/schema":"plain-comment.v1",{about}"#,
             author.as_str()
         );
-        let middle = format!(r#""record/kind":"{kind}","schema":"agora-record.v1","#);
+        let parent = note.parent.map(|id| format!(r#""record/parent":"{id}","#)).unwrap_or_default();
+        let tags = note.tag.as_ref().map(|tag| format!(r#""record/tags":["{tag}"],"#)).unwrap_or_default();
+        let middle = format!(r#""record/kind":"{kind}",{parent}{tags}"schema":"agora-record.v1","#);
         let end = format!(r#""topic/key":"{topic}"}}"#);
         let id = Digest::of(format!("{start}{middle}{end}"));
         let start = format!(r#"{start}"record/id":"{id}",{middle}"#);

@@ -56,6 +56,11 @@ impl Site {
         self
     }
 
+    /// Runs every later command with another build.
+    pub(super) fn upgraded_to(self, binary: &Path) -> Self {
+        Self { command: vec![binary.into()], ..self }
+    }
+
     /// `agora` with nothing but `PATH` from this process's environment.
     pub(super) fn agora(&self) -> Command {
         let mut command = Command::new(&self.command[0]);

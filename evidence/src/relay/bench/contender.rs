@@ -14,6 +14,7 @@ use crate::relay::server::Server;
 
 pub(super) const WRITERS: usize = 64;
 pub(super) const READERS: usize = 8;
+pub(super) const NEWEST: usize = 20;
 
 pub(super) enum Contender {
     Agora(Server),
@@ -51,7 +52,21 @@ impl Contender {
     pub(super) fn page_request(&self, topic: &str) -> Bytes {
         match self {
             Self::Agora(_) => link::get(&link::records_path(topic)),
-            Self::Peer(_) => peer::query(topic),
+            Self::Peer(_) => peer::query("#t", topic, 100),
+        }
+    }
+
+    pub(super) fn newest_request(&self, topic: &str) -> Bytes {
+        match self {
+            Self::Agora(_) => newest(&format!("topic={topic}&by=authored")),
+            Self::Peer(_) => peer::query("#t", topic, NEWEST),
+        }
+    }
+
+    pub(super) fn tag_request(&self, tag: &str) -> Bytes {
+        match self {
+            Self::Agora(_) => newest(&format!("prefix=&tag={tag}")),
+            Self::Peer(_) => peer::query("#l", tag, NEWEST),
         }
     }
 
@@ -74,7 +89,7 @@ impl Contender {
             }
             Self::Peer(peer) => {
                 let mut socket = peer.connect().await?;
-                socket.ask(&peer::query(topic)).await?;
+                socket.ask(&peer::query("#t", topic, 100)).await?;
                 Ok(Session::Peer(Box::new(socket), peer))
             }
         })
@@ -101,6 +116,10 @@ impl Contender {
             }
         }
     }
+}
+
+fn newest(selection: &str) -> Bytes {
+    link::get(&format!("/v1/agora/records?{selection}&order=newest&limit={NEWEST}"))
 }
 
 pub(super) async fn submit_all(

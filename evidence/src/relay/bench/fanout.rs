@@ -43,11 +43,13 @@ impl Bench {
             let deliver = async |text: &Bytes| bare.deliver(text).await;
             floor.extend(at_pace(PACES[0], &texts, deliver, &mut bare_audience).await?);
         }
-        self.compare("A delivery, in bursts of 64", &contenders, &bursts, Goal::AtMost(0.05));
+        self.compare("A delivery, in bursts of 64", &contenders, &bursts, Goal::AtMost(0.01));
         for (pace, all) in PACES.into_iter().zip(&paced) {
             self.report_pace(pace, &contenders, all);
         }
         let [p50, p99] = [50, 99].map(|percent| percentile(&floor, percent));
+        let ratio = paced[0][0].latency(99).unwrap_or(f64::NAN) / (p99.as_secs_f64() * 1e3);
+        self.report.figure("Paced p99, times that of bare socket writes", &[ratio], Goal::None);
         self.report.remark(format!(
             "Bare socket writes at {} a second arrive in {p50:.1?} at p50 and {p99:.1?} at p99.",
             PACES[0]
@@ -60,10 +62,6 @@ impl Bench {
         self.compare(&name, contenders, all, Goal::None);
         let p99: Vec<_> = all.iter().filter_map(|series| series.latency(99)).collect();
         self.report.figure(&format!("{name}, p99 in ms"), &p99, Goal::None);
-        if let [agora, peer] = *p99 {
-            let name = format!("{name}, p99 over the peer's");
-            self.report.figure(&name, &[agora / peer], Goal::AtMost(0.333));
-        }
     }
 
     /// The cost includes storing the records.

@@ -15,7 +15,7 @@ use crate::relay::corpus::{self, TOPICS};
 use crate::relay::link::{self, records_path};
 use crate::relay::server::Server;
 
-const GOAL: Goal = Goal::AtMost(1.5);
+const GOAL: Goal = Goal::AtMost(1.3);
 /// A store of either size is filled in so many stretches. Each begins with one record of the rare
 /// kind in every topic and one about every shared subject, so answers are the same size in both.
 const STRETCHES: usize = 20;

@@ -1,10 +1,12 @@
 //! The relay's benchmark.
 
 mod bare;
+mod baseline;
 mod contender;
 mod fanout;
 mod growth;
 mod meter;
+mod million;
 mod peer;
 mod report;
 mod serving;
@@ -35,6 +37,9 @@ pub struct Options {
     /// A build of nostr-rs-relay 0.8.12, to measure beside it
     #[arg(long, value_name = "BINARY")]
     peer: Option<PathBuf>,
+    /// An earlier build of `agora`, for `baseline` and to upgrade from in `million`
+    #[arg(long, value_name = "BINARY")]
+    baseline: Option<PathBuf>,
     /// Take V from libsodium, through a Python that has `PyNaCl` [default: from ed25519-dalek]
     #[arg(long, value_name = "PYTHON")]
     libsodium: Option<PathBuf>,
@@ -50,6 +55,8 @@ pub struct Options {
 enum Scenario {
     /// Single records on 64 connections
     Ingest,
+    /// The same with word search, which the rest leave off
+    Search,
     /// The same from more authors than the relay remembers
     Strangers,
     /// Batches against single records
@@ -60,6 +67,12 @@ enum Scenario {
     Mirror,
     /// Pages of 100
     Page,
+    /// The newest 20 of a topic, and of a tag
+    Selections,
+    /// Ingest and pages beside an earlier build
+    Baseline,
+    /// An upgrade, and the dearest selections
+    Million,
     /// Delivery to 1,000 subscribers, in bursts and paced
     Fanout,
     /// Resident memory, idle and for each subscriber
@@ -85,7 +98,7 @@ impl Bench {
     }
 
     async fn agora(&self, settings: &str) -> anyhow::Result<Server> {
-        Server::start(&self.options.agora, settings).await
+        Server::start(&self.options.agora, &format!("search_topics = []\n{settings}")).await
     }
 
     /// A new Agora relay, and then a new peer if there is one.
@@ -100,11 +113,15 @@ impl Bench {
     async fn run(&mut self, scenario: Scenario) -> anyhow::Result<()> {
         match scenario {
             Scenario::Ingest => self.ingest().await,
+            Scenario::Search => self.search().await,
             Scenario::Strangers => self.strangers().await,
             Scenario::Batch => self.batch().await,
             Scenario::Policy => self.policy().await,
             Scenario::Mirror => self.mirror().await,
             Scenario::Page => self.page().await,
+            Scenario::Selections => self.selections().await,
+            Scenario::Baseline => self.baseline().await,
+            Scenario::Million => self.million().await,
             Scenario::Fanout => self.fanout().await,
             Scenario::Memory => self.memory().await,
             Scenario::Disk => self.disk().await,

@@ -69,9 +69,10 @@ impl Peer {
     }
 }
 
-/// Without `kinds`, the peer cannot use its best index for a tag.
-pub(super) fn query(topic: &str) -> Bytes {
-    json!(["REQ", "q", { "kinds": [TEXT_NOTE], "#t": [topic], "limit": 100 }]).to_string().into()
+/// The newest events with `value` under the tag `name`. Without `kinds`, the peer cannot use its
+/// best index.
+pub(super) fn query(name: &str, value: &str, limit: usize) -> Bytes {
+    json!(["REQ", "q", { "kinds": [TEXT_NOTE], name: [value], "limit": limit }]).to_string().into()
 }
 
 struct Signer {
@@ -94,6 +95,7 @@ impl Signer {
         tags.extend(
             note.subject.iter().map(|id| json!(["r", format!("https://example.org/{id}")])),
         );
+        tags.extend(note.tag.iter().map(|tag| json!(["l", tag])));
         let text = [&note.text, &note.text[..PADDING]].concat();
         let id = Digest::of(json!([0, author, CREATED_AT, TEXT_NOTE, tags, text]).to_string()).0;
         let signature = self.context.sign_schnorr_no_aux_rand(&id, key);

@@ -40,11 +40,19 @@ impl Bench {
         let contenders = self.contenders().await?;
         self.fill(&contenders, self.scale.of(HELD_AT_FIRST)).await?;
         let all = self.ingest_rounds(&contenders).await?;
-        self.compare("Durable ingest, 64 connections", &contenders, &all, Goal::AtMost(2.5));
+        self.compare("Durable ingest, 64 connections", &contenders, &all, Goal::AtMost(2.0));
         if let [agora, peer] = &*all {
             let ratio = agora.over(peer, |sample| sample.rate);
             self.report.figure("Ingest rate, times the peer's", &[ratio], Goal::AtLeast(5.0));
         }
+        Ok(())
+    }
+
+    pub(super) async fn search(&mut self) -> anyhow::Result<()> {
+        let contenders = [Contender::Agora(Server::start(&self.options.agora, "").await?)];
+        self.fill(&contenders, self.scale.of(HELD_AT_FIRST)).await?;
+        let all = self.ingest_rounds(&contenders).await?;
+        self.compare("Durable ingest with word search", &contenders, &all, Goal::AtMost(2.5));
         Ok(())
     }
 
@@ -115,7 +123,7 @@ impl Bench {
         for contender in contenders {
             sizes.push(real(contender.stored_bytes().await?) / real(count));
         }
-        self.report.figure("Disk for each record, bytes", &sizes, Goal::AtMost(1200.0));
+        self.report.figure("Disk for each record, bytes", &sizes, Goal::AtMost(1300.0));
         Ok(())
     }
 

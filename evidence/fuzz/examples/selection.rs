@@ -1,0 +1,8 @@
+//! libFuzzer's way into [`agora_fuzz::selection`].
+#![no_main]
+
+use agora_fuzz::{selection, plant};
+
+libfuzzer_sys::fuzz_target!(init: plant("selection", &selection::seeds()), |input: &[u8]| {
+    selection::check(input);
+});
