@@ -21,6 +21,8 @@ pub struct Activity {
     pub stored: u64,
     /// Records offered that were there already.
     pub duplicates: u64,
+    /// Records that were erased because their authors took them back.
+    pub withdrawn: u64,
     /// Records refused, by cause.
     pub refused: BTreeMap<Code, u64>,
     /// Open subscriptions.

@@ -52,7 +52,7 @@ use crate::key_proof::KeyProofs;
 use crate::plan::Planner;
 use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
-use crate::{Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal};
+use crate::{Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal, Removal};
 
 /// What a [`Relay`] is made of.
 pub struct RelayParts {
@@ -226,6 +226,8 @@ impl Relay {
         self.feeds.tell(commit);
         self.logs.note_commit(changes);
         self.retractions.tell(changes);
+        let withdrawn = changes.tombstones.iter().filter(|one| one.reason == Removal::Superseded);
+        self.activity.lock().withdrawn += withdrawn.count() as u64;
         if !self.policy.load().retention.rules.is_empty() {
             let grown = changes.counts.iter().filter(|(_, counts)| counts.bytes > 0);
             self.sweeper.note_growth(grown.map(|((topic, _), _)| topic));

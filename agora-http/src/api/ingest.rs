@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::bodies::RecordBody;
 use super::error::{Answer, ApiError, status_of};
 use super::extract::{Params, TopicInPath};
-use super::openapi::{KeyParam, RecordBody};
+use super::openapi::KeyParam;
 use super::prefix::Prefix;
 use super::visitor::Visitor;
 use super::{Api, PREFIX, Routes, Shared, records};

@@ -76,6 +76,7 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
     for (name, help, count) in [
         ("records_stored", "New records, from any source", activity.stored),
         ("records_duplicate", "Records offered that were there already", activity.duplicates),
+        ("records_withdrawn", "Records that their authors took back", activity.withdrawn),
         ("records_evicted", "Records that retention removed", activity.evicted.records),
         ("sweeps", "Retention sweeps", activity.sweeps),
         ("checkpoints_signed", "Checkpoints of this relay's logs", activity.checkpoints_signed),

@@ -1,6 +1,7 @@
 //! The relay's routes.
 
 mod audit;
+mod bodies;
 mod console;
 mod downloads;
 mod error;

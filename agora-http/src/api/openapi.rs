@@ -1,9 +1,6 @@
-//! The OpenAPI document, and the descriptions that several routes share.
-//!
-//! Records and pages are spliced from stored bytes, so the types here only describe them.
+//! The OpenAPI document, and the parameters that several routes share.
 #![expect(dead_code, reason = "only the derived descriptions are used")]
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use axum::response::Response;
@@ -11,6 +8,7 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 use utoipa_axum::routes;
 
+use super::bodies::DocumentBody;
 use super::prefix::Prefix;
 use super::{Routes, json_text};
 
@@ -21,7 +19,7 @@ pub(super) fn routes() -> Routes {
 /// Read this description
 #[utoipa::path(
     get, path = "/v1/openapi.json", tag = "status",
-    responses((status = 200, description = "The OpenAPI document", body = Object))
+    responses((status = 200, description = "The OpenAPI document", body = DocumentBody))
 )]
 async fn describe(Prefix(prefix): Prefix) -> Response {
     static TEXT: LazyLock<String> = LazyLock::new(|| document().to_string());
@@ -199,74 +197,4 @@ struct RefusalBody {
     error: String,
     /// The cause, naming the field.
     message: String,
-}
-
-/// A signed record. Other members are kept. A stored one also has `relay/received-at`, `relay/id`
-/// and `relay/hops`.
-#[derive(ToSchema)]
-#[schema(as = Record)]
-pub(super) struct RecordBody {
-    #[schema(pattern = "^agora-record\\.v1$")]
-    schema: String,
-    #[schema(rename = "record/id", pattern = "^sha256:[A-Za-z0-9_-]{43}$")]
-    id: String,
-    #[schema(rename = "record/kind", pattern = "^[a-z][a-z0-9-]*$", max_length = 64)]
-    kind: String,
-    #[schema(rename = "topic/key", min_length = 1, max_length = 512)]
-    topic: String,
-    #[schema(rename = "author/participant-id")]
-    author: String,
-    #[schema(rename = "authored/at", format = DateTime)]
-    authored_at: String,
-    #[schema(rename = "content/schema", pattern = "^[a-z][a-z0-9-]*\\.v[0-9]+$")]
-    content_schema: String,
-    #[schema(value_type = Object)]
-    content: Value,
-    #[schema(value_type = Object)]
-    signature: Value,
-}
-
-#[derive(ToSchema)]
-#[schema(as = Count)]
-pub(super) struct CountBody {
-    /// The records that pages would show.
-    count: u64,
-    /// False if the relay stopped counting: there are at least so many.
-    exact: bool,
-}
-
-#[derive(ToSchema)]
-#[schema(as = Revisions)]
-pub(super) struct RevisionsBody {
-    /// The id of the one that is not replaced.
-    current: String,
-    /// The ids by `authored/at`; past 1,000, the last of them.
-    revisions: Vec<String>,
-}
-
-/// Records, in the order that was asked for.
-#[derive(ToSchema)]
-#[schema(as = Page)]
-pub(super) struct PageBody {
-    records: Vec<RecordBody>,
-    /// There if more records follow.
-    next_cursor: Option<String>,
-    /// The `since` for whatever comes after this page, now or later.
-    resume_cursor: String,
-    /// With `back`: the `since` at which the page starts, if there are earlier records.
-    start_cursor: Option<String>,
-    /// There if retention removed records after `since`.
-    #[schema(value_type = Option<Object>)]
-    cursor_pruned: Option<Value>,
-    /// True if the topic is read only with a token.
-    protected: Option<bool>,
-    /// The flags of flagged records, by id.
-    flags: BTreeMap<String, Vec<String>>,
-    /// For each replaced record, by id, its current revision.
-    revisions: BTreeMap<String, String>,
-    /// With `with=replies`: by id, the number of each record's current, direct replies.
-    replies: Option<BTreeMap<String, u64>>,
-    /// The relay's signed statement of the query and of the ids returned.
-    #[schema(value_type = Object)]
-    query_attestation: Value,
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::bodies::{BatchBody, DecisionsBody, RejectionsBody};
 use super::error::Answer;
 use super::extract::{self, IdInPath, Params, Segments};
 use super::openapi::{IdParam, TopicParam};
@@ -90,7 +91,7 @@ struct BulkParams {
     post, path = "/v1/agora/operator/records/{action}", tag = "operator",
     params(("action" = String, Path, description = "`hide`, `unhide` or `erase`", pattern = "^(hide|unhide|erase)$"), BulkParams),
     security(("token" = [])),
-    responses((status = 200, description = "How many `records` this part covered, and `next_cursor`", body = Object))
+    responses((status = 200, description = "This part is done", body = BatchBody))
 )]
 async fn moderate_all(
     State(api): Shared,
@@ -118,7 +119,7 @@ struct DecisionParams {
 #[utoipa::path(
     get, path = "/v1/agora/operator/decisions", tag = "operator", params(DecisionParams),
     security(("token" = [])),
-    responses((status = 200, description = "`decisions`, each with `record/id` and `action`, and `next_cursor`", body = Object))
+    responses((status = 200, description = "A part of them", body = DecisionsBody))
 )]
 async fn list_decisions(
     State(api): Shared,
@@ -132,7 +133,7 @@ async fn list_decisions(
 /// They also hold for records that have yet to arrive.
 #[utoipa::path(
     post, path = "/v1/agora/operator/decisions", tag = "operator", security(("token" = [])),
-    request_body(content = Object, description = "`decisions`, as they are listed; 1 MiB at most"),
+    request_body(content = DecisionsBody, description = "`decisions`, as they are listed; 1 MiB at most"),
     responses((status = 204, description = "They hold"))
 )]
 async fn take_decisions(
@@ -160,7 +161,7 @@ struct RejectionParams {
 #[utoipa::path(
     get, path = "/v1/agora/operator/rejections", tag = "operator", params(RejectionParams),
     security(("token" = [])),
-    responses((status = 200, description = "`rejections`, each with `at`, `reason`, `message`, `source`, `address`, `topic/key` and `author`", body = Object))
+    responses((status = 200, description = "The refusals", body = RejectionsBody))
 )]
 async fn rejections(
     State(api): Shared,

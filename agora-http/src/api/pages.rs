@@ -5,8 +5,9 @@ use axum::Json;
 use axum::extract::State;
 use utoipa_axum::routes;
 
+use super::bodies::{CountBody, PageBody};
 use super::error::Answer;
-use super::openapi::{CountBody, FilterParams, PageBody, PageParams};
+use super::openapi::{FilterParams, PageParams};
 use super::selection::{Asked, in_every_scope};
 use super::{Routes, Shared, json_text};
 

@@ -10,9 +10,10 @@ use bytes::Bytes;
 use serde::Serialize;
 use utoipa_axum::routes;
 
+use super::bodies::{FlagsBody, PublicationBody, RecordBody, RevisionsBody};
 use super::error::Answer;
 use super::extract::IdInPath;
-use super::openapi::{IdParam, RecordBody, RevisionsBody};
+use super::openapi::IdParam;
 use super::prefix::Prefix;
 use super::visitor::Visitor;
 use super::{PREFIX, Routes, Shared, json_text};
@@ -56,7 +57,7 @@ struct Flags {
 /// Read a record's flags
 #[utoipa::path(
     get, path = "/v1/agora/records/{id}/flags", tag = "records", params(IdParam),
-    responses((status = 200, description = "`flags`: any of `clock_skew`, `revoked`, `hidden` and `dangling`", body = Object))
+    responses((status = 200, description = "Its flags", body = FlagsBody))
 )]
 async fn flags(
     State(api): Shared,
@@ -84,7 +85,7 @@ async fn revisions(
 /// `state` is `not-requested`, `pending`, `blocked`, `forwarded` or `rejected-permanent`.
 #[utoipa::path(
     get, path = "/v1/agora/records/{id}/publication", tag = "records", params(IdParam),
-    responses((status = 200, description = "The publication", body = Object))
+    responses((status = 200, description = "The publication", body = PublicationBody))
 )]
 async fn publication(
     State(api): Shared,
@@ -98,7 +99,7 @@ async fn publication(
 #[utoipa::path(
     post, path = "/v1/agora/records/{id}/publication/retry", tag = "records", params(IdParam),
     security(("token" = [])),
-    responses((status = 200, description = "The publication as it now stands", body = Object))
+    responses((status = 200, description = "The publication as it now stands", body = PublicationBody))
 )]
 async fn retry_publication(
     State(api): Shared,

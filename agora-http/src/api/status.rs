@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa_axum::routes;
 
+use super::bodies::{StatusBody, WordBody};
 use super::error::Answer;
 use super::visitor::Visitor;
 use super::{Api, Routes, Shared};
@@ -59,7 +60,7 @@ impl Snapshot {
 /// `vault`, `activity` and `outbox` are for token holders and direct loopback clients.
 #[utoipa::path(
     get, path = "/v1/agora/status", tag = "status",
-    responses((status = 200, description = "The status", body = Object))
+    responses((status = 200, description = "The status", body = StatusBody))
 )]
 async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> Answer<Json<Value>> {
     let view = View { trusted: api.relay.tokens().trusts(visitor.caller.rights) };
@@ -155,6 +156,7 @@ impl View {
                 "revoked": { "count": policy.revoked.count() },
             },
             "strict_gates": {
+                "withdrawals": policy.withdrawals,
                 "strict_parent_refs": policy.strict_parent_refs,
                 "clock_skew_secs": policy.clock_skew.as_secs(),
                 "nym_kinds": nym.kinds,
@@ -184,7 +186,7 @@ impl View {
 /// Ask whether the process answers
 #[utoipa::path(
     get, path = "/healthz", tag = "status",
-    responses((status = 200, description = "It does", body = Object))
+    responses((status = 200, description = "It does", body = WordBody))
 )]
 async fn health() -> Json<Value> {
     Json(json!({ "status": "ok" }))
@@ -195,7 +197,7 @@ async fn health() -> Json<Value> {
 /// A full disk or an absent homeserver leaves it ready. The status tells of those.
 #[utoipa::path(
     get, path = "/readyz", tag = "status",
-    responses((status = 200, description = "It can", body = Object))
+    responses((status = 200, description = "It can", body = WordBody))
 )]
 async fn readiness(State(api): Shared) -> Answer<Json<Value>> {
     api.relay.store().usage().await?;

@@ -8,6 +8,7 @@ use axum::{Extension, Json};
 use serde_json::{Value, json};
 use utoipa_axum::routes;
 
+use super::bodies::{RetentionBody, SchemasBody, TopicListBody};
 use super::error::Answer;
 use super::extract::{self, Params, TopicInPath};
 use super::openapi::{KeyParam, TopicListParams, TopicParam};
@@ -25,7 +26,7 @@ pub(super) fn routes() -> Routes {
 /// List topics
 #[utoipa::path(
     get, path = "/v1/agora/topics", tag = "topics", params(TopicListParams),
-    responses((status = 200, description = "`topics`, each with `topic/key`, `count`, `bytes` and perhaps `protected`, and `next_cursor`", body = Object))
+    responses((status = 200, description = "A page of them", body = TopicListBody))
 )]
 async fn list_topics(
     State(api): Shared,
@@ -42,7 +43,7 @@ async fn list_topics(
 /// Read a topic's retention rules
 #[utoipa::path(
     get, path = "/v1/agora/topics/{key}/retention", tag = "topics", params(KeyParam),
-    responses((status = 200, description = "The tightest bounds; null where there is none", body = Object))
+    responses((status = 200, description = "The tightest bounds; null where there is none", body = RetentionBody))
 )]
 async fn retention(
     State(api): Shared,
@@ -55,7 +56,7 @@ async fn retention(
 /// Read a topic's retention rules, with the topic in the query string
 #[utoipa::path(
     get, path = "/v1/agora/retention", tag = "topics", params(TopicParam),
-    responses((status = 200, description = "The tightest bounds; null where there is none", body = Object))
+    responses((status = 200, description = "The tightest bounds; null where there is none", body = RetentionBody))
 )]
 async fn retention_by_query(
     api: Shared,
@@ -68,7 +69,7 @@ async fn retention_by_query(
 /// List the content schemas that this relay checks
 #[utoipa::path(
     get, path = "/v1/agora/schemas", tag = "topics",
-    responses((status = 200, description = "`schemas`, each with `content/schema`, `source`, and the operator's JSON Schema as `schema`", body = Object))
+    responses((status = 200, description = "The schemas", body = SchemasBody))
 )]
 async fn list_schemas(State(api): Shared) -> Json<Value> {
     let describe = |(name, schema): (&str, Option<&Value>)| match schema {

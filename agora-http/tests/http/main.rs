@@ -9,6 +9,7 @@ mod ingest;
 mod limits;
 mod mirror;
 mod node;
+mod openapi;
 mod pages;
 mod protection;
 mod protocol;

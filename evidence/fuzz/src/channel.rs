@@ -27,7 +27,10 @@ pub fn check(input: &[u8]) -> bool {
         return true;
     }
     let Ok(frame) = read::<Frame>(text, "frame") else { return false };
-    let _ = (read::<Cancel>(frame.payload.get(), "cancel"), read::<Shutdown>(frame.payload.get(), "end"));
+    let _ = (
+        read::<Cancel>(frame.payload.get(), "cancel"),
+        read::<Shutdown>(frame.payload.get(), "end"),
+    );
     let written = serde_json::to_string(&frame).expect("a frame is JSON");
     let again: Frame = read(&written, "frame").expect("a written frame is one");
     assert_eq!((again.payload.get(), again.deadline), (frame.payload.get(), frame.deadline));

@@ -15,7 +15,8 @@ use tempfile::TempDir;
 
 use crate::{NOW, RUNTIME, edited};
 
-pub(crate) const CALLER: Caller = Caller { rights: Rights::Operator, is_local: false, address: None };
+pub(crate) const CALLER: Caller =
+    Caller { rights: Rights::Operator, is_local: false, address: None };
 const LISTINGS: [Listing; 4] = [Listing::Topic, Listing::Author, Listing::Topics, Listing::Stream];
 
 static WORLD: LazyLock<World> = LazyLock::new(|| RUNTIME.block_on(World::new()).expect("a relay"));

@@ -4,10 +4,13 @@
 //! an invariant and says whether the parser accepted it. `evidence/fuzz/run` fuzzes them.
 
 pub mod carrier;
+pub mod channel;
 pub mod cursor;
 pub mod record;
 pub mod router;
+pub mod selection;
 pub mod tlog;
+pub mod verifier;
 
 // The carrier is private to agora-matrix, and needs little of it.
 #[path = "../../../agora-matrix/src/carrier.rs"]
@@ -15,6 +18,10 @@ pub mod tlog;
 mod matrix_carrier;
 #[path = "../../../agora-matrix/src/text.rs"]
 mod text;
+// So are the channel's messages to agora-http.
+#[path = "../../../agora-http/src/api/host/channel/wire.rs"]
+#[expect(dead_code, reason = "only reading is fuzzed")]
+mod channel_wire;
 
 use std::fs;
 use std::path::Path;

@@ -12,7 +12,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "topic=a&topic=b&kind=comment&tag=x&back=2&limit=5".to_owned(),
         "prefix=&q=1 東京都&order=newest&by=authored&current=true".to_owned(),
         format!("about_kind=url&about_id=x&parent=none&parent={id}&thread={id}&with=replies"),
-        "prefix=a&from=2020-01-01T00:00:00Z&until=2030-01-01T00:00:00+01:00&latest_per=topic".to_owned(),
+        "prefix=a&from=2020-01-01T00:00:00Z&until=2030-01-01T00:00:00+01:00&latest_per=topic"
+            .to_owned(),
     ]
     .map(String::into_bytes)
     .into()
@@ -26,7 +27,9 @@ pub fn check(input: &[u8]) -> bool {
     let again = query.parameters(Use::Page).to_query(Use::Page).expect("its own parameters pass");
     assert_eq!((again.filter.period(), &again.scope), (query.filter.period(), &query.scope));
     let relay = relay();
-    match RUNTIME.block_on(async { tokio::try_join!(relay.page(&query, CALLER), relay.count(&query, CALLER)) }) {
+    match RUNTIME.block_on(async {
+        tokio::try_join!(relay.page(&query, CALLER), relay.count(&query, CALLER))
+    }) {
         Ok((page, count)) => assert!(page.records.len() as u64 <= count.count, "{query:?}"),
         Err(refusal) => assert_ne!(refusal.code(), Code::Internal, "{query:?}"),
     }

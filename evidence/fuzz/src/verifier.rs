@@ -36,7 +36,8 @@ pub fn check(input: &[u8]) -> bool {
 }
 
 fn agreed(key: &[u8; 32], signature: &[u8; 64], message: &[u8]) -> bool {
-    let strictly = |key: VerifyingKey| key.verify_strict(message, &Signature::from_bytes(signature));
+    let strictly =
+        |key: VerifyingKey| key.verify_strict(message, &Signature::from_bytes(signature));
     let holds = VerifyingKey::from_bytes(key).and_then(strictly).is_ok();
     for verifier in [&*SEASONED, &Verifier::default()] {
         assert_eq!(verifier.verifies(key, message, signature), holds);

@@ -1,6 +1,6 @@
 //! A fuzzer whose seeds are refused would never get past a parser's first line.
 
-use agora_fuzz::{carrier, cursor, record, router, tlog};
+use agora_fuzz::{carrier, channel, cursor, record, router, selection, tlog, verifier};
 
 fn takes_its_seeds_and_not_junk(seeds: &[Vec<u8>], check: fn(&[u8]) -> bool) {
     assert!(!seeds.is_empty());
@@ -13,6 +13,9 @@ fn takes_its_seeds_and_not_junk(seeds: &[Vec<u8>], check: fn(&[u8]) -> bool) {
 #[test]
 fn every_target_takes_its_seeds_and_not_junk() {
     takes_its_seeds_and_not_junk(&carrier::seeds(), carrier::check);
+    takes_its_seeds_and_not_junk(&channel::seeds(), channel::check);
+    takes_its_seeds_and_not_junk(&selection::seeds(), selection::check);
+    takes_its_seeds_and_not_junk(&verifier::seeds(), verifier::check);
     takes_its_seeds_and_not_junk(&cursor::seeds(), cursor::check);
     takes_its_seeds_and_not_junk(&record::seeds(), record::check);
     takes_its_seeds_and_not_junk(&router::seeds(), router::check);

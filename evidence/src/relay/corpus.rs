@@ -105,8 +105,10 @@ impl Corpus {
             r#"{{"author/participant-id":"{}","authored/at":"{AUTHORED_AT}","content":{{"body":"{text}"}},"content/schema":"plain-comment.v1",{about}"#,
             author.as_str()
         );
-        let parent = note.parent.map(|id| format!(r#""record/parent":"{id}","#)).unwrap_or_default();
-        let tags = note.tag.as_ref().map(|tag| format!(r#""record/tags":["{tag}"],"#)).unwrap_or_default();
+        let parent =
+            note.parent.map(|id| format!(r#""record/parent":"{id}","#)).unwrap_or_default();
+        let tags =
+            note.tag.as_ref().map(|tag| format!(r#""record/tags":["{tag}"],"#)).unwrap_or_default();
         let middle = format!(r#""record/kind":"{kind}",{parent}{tags}"schema":"agora-record.v1","#);
         let end = format!(r#""topic/key":"{topic}"}}"#);
         let id = Digest::of(format!("{start}{middle}{end}"));

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::routes;
 
 use super::Host;
+use crate::api::bodies::{ModuleReportBody, WordBody};
 use crate::api::error::{Answer, ApiError};
 use crate::api::tokens::{Token, bearer};
 use crate::api::{Api, Routes};
@@ -80,7 +81,7 @@ impl FromRequestParts<Arc<Api>> for FromDaemon {
 /// Read the module report
 #[utoipa::path(
     post, path = "/v1/middleware/init", tag = "node", security(("lifecycle_token" = [])),
-    responses((status = 200, description = "What this module can do", body = Object))
+    responses((status = 200, description = "What this module can do", body = ModuleReportBody))
 )]
 async fn init(_: FromDaemon) -> Json<Value> {
     let handlers = Operation::ALL.map(|operation| {
@@ -108,7 +109,7 @@ async fn init(_: FromDaemon) -> Json<Value> {
 /// As on SIGTERM, streams end and requests in progress are answered.
 #[utoipa::path(
     post, path = "/shutdownz", tag = "node", security(("lifecycle_token" = [])),
-    responses((status = 200, description = "It has begun to", body = Object))
+    responses((status = 200, description = "It has begun to", body = WordBody))
 )]
 async fn shut_down(daemon: FromDaemon) -> Json<Value> {
     daemon.shutdown.cancel();

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::api::bodies::RecordBody;
 use crate::api::error::Answer;
-use crate::api::openapi::RecordBody;
 use crate::api::visitor::Visitor;
 use crate::api::{Routes, Shared, json_text};
 

@@ -20,9 +20,11 @@ const SINGLES: usize = 30_000;
 impl Bench {
     pub(super) async fn baseline(&mut self) -> anyhow::Result<()> {
         let Some(earlier) = self.options.baseline.clone() else { return Ok(()) };
-        let both = [self.agora("").await?, Server::start(&earlier, "").await?].map(Contender::Agora);
+        let both =
+            [self.agora("").await?, Server::start(&earlier, "").await?].map(Contender::Agora);
         self.fill(&both, self.scale.of(HELD_AT_FIRST).max(100 * corpus::TOPICS)).await?;
-        let (mut ingest, mut worst) = ([(); 2].map(|()| Series::default()), [(); 2].map(|()| Vec::new()));
+        let (mut ingest, mut worst) =
+            ([(); 2].map(|()| Series::default()), [(); 2].map(|()| Vec::new()));
         for _ in self.rounds() {
             for (turn, contender) in both.iter().enumerate() {
                 let (sample, fewest) = self.long_round(contender).await?;
@@ -36,10 +38,16 @@ impl Bench {
             self.report.load(&format!("{name}, today"), &all[0]);
             self.report.load(&format!("{name}, the baseline"), &all[1]);
             let ratio = all[0].over(&all[1], |sample| sample.cpu);
-            self.report.figure(&format!("{name}, CPU times the baseline's"), &[ratio], Goal::AtMost(1.0));
+            self.report.figure(
+                &format!("{name}, CPU times the baseline's"),
+                &[ratio],
+                Goal::AtMost(1.0),
+            );
         }
         let [today, then] = worst.map(|rounds| percentile(&rounds, 50));
-        self.report.remark(format!("Records in a round's worst second: {today:.0} today, {then:.0} in the baseline."));
+        self.report.remark(format!(
+            "Records in a round's worst second: {today:.0} today, {then:.0} in the baseline."
+        ));
         Ok(())
     }
 
@@ -72,7 +80,8 @@ mod tests {
     #[test]
     fn a_stall_makes_the_worst_second() {
         let start = Instant::now();
-        let times = [0, 300, 600, 900, 1200, 2100, 2400, 2500].map(|ms| start + Duration::from_millis(ms));
+        let times =
+            [0, 300, 600, 900, 1200, 2100, 2400, 2500].map(|ms| start + Duration::from_millis(ms));
         assert_eq!(fewest_in_a_second(&times), 1);
     }
 }

@@ -31,7 +31,8 @@ impl Bench {
     }
 
     pub(super) async fn selections(&mut self) -> anyhow::Result<()> {
-        let (contenders, tag) = (self.contenders().await?, |number| format!("tag{}", number % TAGS));
+        let (contenders, tag) =
+            (self.contenders().await?, |number| format!("tag{}", number % TAGS));
         let mut notes = self.corpus.notes(self.scale.of(200).max(100) * TOPICS);
         for (number, note) in notes.iter_mut().enumerate() {
             note.tag = Some(tag(number));
@@ -59,7 +60,8 @@ impl Bench {
         let mut all: Vec<_> = contenders.iter().map(|_| Series::default()).collect();
         for _ in self.rounds() {
             for (contender, series) in contenders.iter().zip(&mut all) {
-                let requests: Vec<_> = (0..self.scale.of(PAGES)).map(|number| ask(contender, number)).collect();
+                let requests: Vec<_> =
+                    (0..self.scale.of(PAGES)).map(|number| ask(contender, number)).collect();
                 series.0.push(self.read_round(contender, &requests, records).await?);
             }
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agora_core::quoted;
-use axum::http::StatusCode;
+use http::StatusCode;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
