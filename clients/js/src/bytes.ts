@@ -37,7 +37,7 @@ export function randomB64(length: number): string {
   return b64(crypto.getRandomValues(new Uint8Array(length)));
 }
 
-export function subtle(): SubtleCrypto {
+export function subtle(): typeof crypto.subtle {
   if (!crypto.subtle) {
     const message = "browsers offer WebCrypto only to pages from https or localhost";
     throw new AgoraError("no_webcrypto", message);

@@ -29,6 +29,7 @@ export interface Request {
 }
 
 export const ATTEMPTS = 5;
+export const TIMEOUT_MS = 45_000;
 const MAX_ANSWER_LENGTH = 32 << 20;
 const MAX_REFUSAL_LENGTH = 64 << 10;
 const FIRST_PAUSE_MS = 200;
@@ -48,7 +49,7 @@ export function baseUrl(given: string | URL): URL {
 /** Sends one request, and gives a successful answer's text as it arrives. */
 export async function* exchange(request: Request, options: Abortable): AsyncGenerator<string> {
   const { url, ...init } = request;
-  const { signal, timeoutMs = 45_000, fetch: send = fetch } = options;
+  const { signal, timeoutMs = TIMEOUT_MS, fetch: send = fetch } = options;
   const ending = new AbortController();
   const end = () => ending.abort();
   // Only waits for the network are timed, so a slow caller is no silent server.
@@ -123,7 +124,13 @@ export function delayAfter(error: AgoraError, failures: number): number {
 export async function pause(error: AgoraError, ms: number, options: Abortable): Promise<void> {
   const { signal, onRetry } = options;
   onRetry?.(error, ms);
+  await sleep(ms, signal);
   signal?.throwIfAborted();
+}
+
+/** It resolves early if the signal aborts. */
+export async function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  if (signal?.aborted) return;
   await new Promise<void>((resolve) => {
     const wake = () => {
       clearTimeout(timer);
@@ -133,7 +140,6 @@ export async function pause(error: AgoraError, ms: number, options: Abortable): 
     const timer = setTimeout(wake, ms);
     signal?.addEventListener("abort", wake);
   });
-  signal?.throwIfAborted();
 }
 
 /** `own` over `defaults`, where an undefined member counts as missing. */

@@ -13,6 +13,9 @@ import { byNym } from "./record/nym.js";
 import type { AgoraRecord, Delegation, Draft, NymCertificate } from "./record/types.js";
 import { idOf, signingText, verifyMembers } from "./record/verify.js";
 
+/** A `CryptoKeyPair`, which Node's own types do not have under that name. */
+type KeyPair = Record<"privateKey" | "publicKey", Parameters<typeof crypto.subtle.sign>[1]>;
+
 /** For whom a key signs, if not for itself. */
 export interface SignOptions {
   /** Sign as its proxy, for its principal. */
@@ -24,7 +27,7 @@ export interface SignOptions {
 /** An Ed25519 key pair, held by WebCrypto. */
 export class Key {
   /** IndexedDB can store this, even if it is not extractable. */
-  readonly cryptoKeyPair: CryptoKeyPair;
+  readonly cryptoKeyPair: KeyPair;
   /** `z6Mk…`. */
   readonly publicKey: string;
   /** `did:key:z6Mk…`. */
@@ -32,7 +35,7 @@ export class Key {
   /** `participant:did:key:z6Mk…`: the author of what this key signs for itself. */
   readonly author: string;
 
-  private constructor(pair: CryptoKeyPair, publicKey: string) {
+  private constructor(pair: KeyPair, publicKey: string) {
     this.cryptoKeyPair = pair;
     this.publicKey = publicKey;
     this.did = DID + publicKey;
@@ -42,7 +45,7 @@ export class Key {
   /** A new key. No script can read one that is not `extractable`, so it has no PEM. */
   static async generate({ extractable = true } = {}): Promise<Key> {
     const pair = await subtle().generateKey("Ed25519", extractable, ["sign", "verify"]);
-    return Key.fromCryptoKeyPair(pair as CryptoKeyPair);
+    return Key.fromCryptoKeyPair(pair as KeyPair);
   }
 
   /** Reads PKCS#8 PEM, as `agora key new` and OpenSSL write it. */
@@ -59,7 +62,7 @@ export class Key {
     return Key.fromCryptoKeyPair({ privateKey, publicKey });
   }
 
-  static async fromCryptoKeyPair(pair: CryptoKeyPair): Promise<Key> {
+  static async fromCryptoKeyPair(pair: KeyPair): Promise<Key> {
     if (pair.privateKey.algorithm.name !== "Ed25519") {
       throw new InvalidError("invalid_key", "the key pair is not of Ed25519");
     }

@@ -31,6 +31,7 @@ export function readPem(text: string): Uint8Array {
 }
 
 function whatItIs(text: string): string {
+  if (text.includes("B\0E\0G\0I\0N")) return "it is in UTF-16; save it as UTF-8";
   if (text.includes("BEGIN OPENSSH")) return "it is in ssh-keygen's own form";
   if (text.includes("ENCRYPTED")) return "it is encrypted; `openssl pkey` decrypts it";
   if (/PUBLIC KEY|^ssh-/.test(text)) return "it is a public key";

@@ -15,7 +15,13 @@ const TARGET = resolve(PACKAGE, "../..", process.env.CARGO_TARGET_DIR ?? "target
 export const AGORA = resolve(process.env.AGORA_BIN ?? join(TARGET, "debug/agora"));
 
 const scratch = mkdtempSync(join(tmpdir(), "agora-js-"));
-process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+const children: ChildProcess[] = [];
+process.on("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+  rmSync(scratch, { recursive: true, force: true, maxRetries: 5 });
+});
+// The runner ends a file that takes too long in this way.
+process.on("SIGTERM", () => process.exit(1));
 
 export function folderWith(files: Record<string, string> = {}): string {
   const folder = mkdtempSync(join(scratch, "case-"));
@@ -39,6 +45,12 @@ export async function run(program: string, args: string[], { input, ...rest }: R
 }
 
 export const agora = (args: string[], options?: RunOptions) => run(AGORA, args, options);
+
+/** Starts a command that runs until it is ended. It does not outlive these tests. */
+export function launch(args: string[], options: RunOptions): ChildProcess {
+  children.push(spawn(AGORA, args, options));
+  return children.at(-1)!;
+}
 
 export async function end(child: ChildProcess, signal: NodeJS.Signals = "SIGKILL") {
   if (child.kill(signal)) await once(child, "exit");
@@ -86,20 +98,21 @@ export class Relay {
   /** Starts the process, on the port that it had before. */
   async resume(): Promise<void> {
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
-    this.#child = spawn(
-      AGORA,
+    this.#child = launch(
       ["serve", "--backend=local-sqlite", "--config=agora.toml", `--listen=${listen}`],
-      {
-        cwd: this.folder,
-        env: { AGORA_LOG_FORMAT: "json" },
-        stdio: ["ignore", "ignore", "pipe"],
-      },
+      { cwd: this.folder, env: { AGORA_LOG_FORMAT: "json" } },
     );
     this.url = JSON.parse(await lineWith(this.#child.stderr!, "the relay is ready")).url;
   }
 
   async kill(): Promise<void> {
     if (this.#child) await end(this.#child);
+  }
+
+  async restart(config: string): Promise<void> {
+    await this.kill();
+    writeFileSync(join(this.folder, "agora.toml"), config);
+    await this.resume();
   }
 
   /** Signs and publishes drafts. A text is a comment in the topic `t`. */

@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Key, comment } from "agora-relay";
+import { Relay } from "./support/agora.js";
+import { all, bodiesOf } from "./support/waiting.js";
+
+const [key, stranger] = [await Key.generate(), await Key.generate()];
+
+test("an edit replaces the current revision, and keeps its place", async (t) => {
+  const relay = await Relay.start(t);
+  const { client } = relay;
+  const [first] = await relay.publish(key, comment("t", "one", { "record/tags": ["x"] }));
+  const id = first!["record/id"];
+  const second = await client.edit(id, "two", key);
+  const third = await client.edit(id, { body: "three" }, key);
+
+  assert.equal(third["record/supersedes"], second["record/id"]);
+  const current = await all(client.records({ topic: "t", tag: "x", current: true }));
+  assert.deepEqual(bodiesOf(current), ["three"]);
+  assert.equal((await client.page({ topic: "t" })).revisions[id], third["record/id"]);
+  await assert.rejects(client.edit(id, "mine", stranger), { code: "not_author" });
+});
+
+test("a withdrawal takes back every revision", async (t) => {
+  const relay = await Relay.start(t);
+  const { client } = relay;
+  const id = (await relay.publish(key, "one", "other"))[0]!["record/id"];
+  const second = await client.edit(id, "two", key);
+  await assert.rejects(client.withdraw(id, stranger), { code: "not_author" });
+
+  await client.withdraw(id, key, { reason: "wrong" });
+  for (const gone of [id, second["record/id"]]) {
+    await assert.rejects(client.get(gone), { code: "record_gone", reason: "superseded" });
+  }
+  assert.deepEqual(bodiesOf(await all(client.records({ topic: "t", kind: "comment" }))), ["other"]);
+});
+
+test("more revisions than one withdrawal names are all taken back", async (t) => {
+  const relay = await Relay.start(t);
+  const records = [await key.sign(comment("t", "0"))];
+  while (records.length < 260) {
+    const more = { "record/supersedes": records.at(-1)!["record/id"] };
+    records.push(await key.sign(comment("t", `${records.length}`, more)));
+  }
+  await relay.client.publishAll(records);
+  assert.equal((await relay.client.withdraw(records[0]!["record/id"], key)).length, 2);
+  assert.equal((await relay.client.count({ topic: "t", kind: "comment" })).count, 0);
+});
+
+test("a proxy takes back only what was signed under its delegation", async (t) => {
+  const relay = await Relay.start(t);
+  const { client } = relay;
+  const expiresAt = new Date(Date.now() + 3_600_000);
+  const delegation = await key.delegate(stranger.did, { topics: "*", expiresAt });
+  const own = (await relay.publish(key, "own"))[0]!["record/id"];
+  const { id } = await client.publish(await stranger.sign(comment("t", "its"), { delegation }));
+
+  await assert.rejects(client.withdraw(own, stranger, { delegation }), { code: "not_author" });
+  await client.withdraw(id, stranger, { delegation });
+  assert.deepEqual(bodiesOf(await all(client.records({ topic: "t", kind: "comment" }))), ["own"]);
+});
