@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { CallError, type Message } from "agora-relay/router";
-import { Proxy, loseRequest } from "./support/proxy.js";
+import { Proxy, loseRequest, pass, type Fault } from "./support/proxy.js";
 import { Routers } from "./support/router.js";
 import { endOf, until, watch } from "./support/waiting.js";
 
@@ -23,6 +23,21 @@ test("calls at once get each its own answer, from an agent that starts late", as
     texts.map((text) => `${text.toUpperCase()}, alice`),
   );
   assert.equal(handler.mock.callCount(), texts.length);
+});
+
+test("many calls send only a few messages at a time", async (t) => {
+  const routers = await Routers.start(t);
+  const proxy = await Proxy.start(t, routers.options.router);
+  const alice = await routers.agent("alice", { router: proxy.url });
+  void (await routers.agent("bob")).serve(shout, { signal: endOf(t) });
+  const held: (() => unknown)[] = [];
+  proxy.plan("send", ...Array<Fault>(8).fill((exchange) => held.push(() => pass(exchange))));
+  const answers = Promise.all(Array.from({ length: 30 }, () => alice.call("bob", "a", PATIENT)));
+  await until(() => held.length === 8);
+  await alice.inbox();
+  assert.equal(proxy.bodiesTo("send").length, 8);
+  for (const release of held) release();
+  assert.equal((await answers).length, 30);
 });
 
 test("a call runs once, through a restart of the Router and a lost answer", async (t) => {

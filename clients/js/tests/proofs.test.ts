@@ -22,7 +22,7 @@ test("a proof holds offline, and for nothing else", async (t) => {
   const relay = await Relay.start(t);
   const relayKey = await relay.client.relayKey();
   const [record, sibling, , foreign] = await relay.publish(key, "a", "b", "c", comment("u", "d"));
-  const { proof } = await relay.client.proof(record!);
+  const { proof } = await relay.client.proof(record!["record/id"]);
   const cwd = folderWith({ record: JSON.stringify(record), proof });
   await agora(["verify", "record", "--proof=proof", `--relay-key=${relayKey}`], { cwd });
 

@@ -102,7 +102,7 @@ test("what no new connection would mend is thrown", async (t) => {
   const since = (await client.page({ topic: "t" })).resumeCursor;
   const [own, foreign] = await relay.publish(key, "a", comment("u", "b"));
   const swapped = (record: object) =>
-    upTo('"topic/key":"t"}\n\n', (text) => text.replace(/\{.*\}/, JSON.stringify(record)));
+    upTo("}\n\n", (text) => text.replace(/\{.*\}/, JSON.stringify(record)));
   for (const [fault, code] of [
     [swapped({ ...own, content: { body: "z" } }), "record_id_mismatch"],
     [swapped(foreign!), "topic_mismatch"],

@@ -109,7 +109,13 @@ test("a batch past the relay's rate limit is waited out, in order", async (t) =>
   assert.deepEqual(bodiesOf(await all(relay.client.records({ topic: "t" }))), bodiesOf(records));
 });
 
-test("a wrong argument is named", () => {
+test("a wrong argument is named", async (t) => {
+  const { client } = await Relay.start(t);
+  const signing = key.sign(comment("t", "a"));
+  await assert.rejects(client.publish(comment("t", "a") as never), /sign the draft first/);
+  await assert.rejects(client.publish(signing as never), /await it first/);
+  await assert.rejects(client.publishAll((await signing) as never), /a list of records/);
+  await assert.rejects(all(client.records("t" as never)), /a selection is an object/);
   for (const make of [
     () => new Client("localhost:47991"),
     () => new Client("http://me:secret@localhost"),

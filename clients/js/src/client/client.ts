@@ -18,7 +18,7 @@ import { verify } from "../record/verify.js";
 import { keyProof } from "./key-proof.js";
 import { stuck, trustedPage, verifiedPage, walk, type Page } from "./pages.js";
 import { Relay, shaped, type CallOptions, type Params, type Route } from "./relay.js";
-import { paramsOf } from "./selection.js";
+import { checkForm, paramsOf } from "./selection.js";
 import type { Many, PageQuery, Selection, StreamQuery } from "./selection.js";
 import { subscribe, type StreamEvent } from "./stream.js";
 import { submit, type Receipt } from "./submit.js";
@@ -94,7 +94,11 @@ export class Client {
 
   /** Submits a record, or its JSON text. It resolves once the relay has it on disk. */
   async publish(record: AgoraRecord | string, options?: CallOptions): Promise<Receipt> {
-    const [outcome] = await this.publishAll([record], options);
+    const members = membersOf(record);
+    if (!members.signature) {
+      throw new InvalidError("invalid_envelope", "signature is missing; sign the draft first");
+    }
+    const [outcome] = await submit(this.#relay, [members], this.#with(options));
     if (outcome instanceof RefusedError) throw outcome;
     return outcome as Receipt;
   }
@@ -107,6 +111,10 @@ export class Client {
     records: Iterable<AgoraRecord | string>,
     options?: CallOptions,
   ): Promise<(Receipt | RefusedError)[]> {
+    // Array.from would make an empty list of a lone record, and nothing would be sent.
+    if (typeof records !== "object" || !(Symbol.iterator in records)) {
+      throw new InvalidError("invalid_argument", "publishAll takes a list of records");
+    }
     return submit(this.#relay, Array.from(records, membersOf), this.#with(options));
   }
 
@@ -144,6 +152,7 @@ export class Client {
 
   /** Every page from `since` on. */
   pages(query: PageQuery, options?: CallOptions): AsyncGenerator<Page> {
+    checkForm(query);
     return walk(
       query.since,
       (since, isFirst) =>
@@ -246,14 +255,15 @@ export class Client {
   }
 
   /**
-   * Fetches and checks the proof that `record` is in its topic's log. Each of `witnesses`, given by
-   * its vkey, must have cosigned it.
+   * Fetches and checks the proof that a record is in its topic's log. An id will do while the relay
+   * holds its record. Each of `witnesses`, given by its vkey, must have cosigned the proof.
    */
   async proof(
-    record: AgoraRecord,
+    given: AgoraRecord | string,
     options?: CallOptions & { witnesses?: readonly string[] },
   ): Promise<Inclusion> {
-    const path = `${recordPath((await verify(record))["record/id"])}/proof`;
+    const record = await (typeof given === "string" ? this.get(given, options) : verify(given));
+    const path = `${recordPath(record["record/id"])}/proof`;
     const params = { witnessed: options?.witnesses?.length ? ["true"] : [] };
     const text = await this.#relay.text({ path, params }, this.#with(options));
     const relayKey = await this.relayKey(options);

@@ -1,6 +1,7 @@
 // Which records a page, a count or a stream is of.
 
 import { InvalidError, quoted } from "../errors.js";
+import { isObject } from "../json/value.js";
 import type { Key } from "../key.js";
 import type { AgoraRecord } from "../record/types.js";
 import { instant, parseTime } from "../time.js";
@@ -62,8 +63,14 @@ const WIRE_NAMES = new Map([
   ["latestPer", "latest_per"],
 ]);
 
+export function checkForm(query: PageQuery): void {
+  if (isObject(query)) return;
+  throw new InvalidError("invalid_query", 'a selection is an object, such as { topic: "a" }');
+}
+
 /** The parameters of `query`, each with its distinct values in NFC. */
 export function paramsOf(query: PageQuery): Params {
+  checkForm(query);
   const { about, withReplies, ...rest } = { ...query, key: undefined };
   const more = about === undefined ? {} : { about_kind: [about.kind], about_id: [about.id] };
   const params: Params = {};

@@ -56,6 +56,7 @@ export function toJson(given: unknown, path: readonly (string | number)[] = []):
     return refuse(`is ${value}, which no JSON number keeps`, "number_not_interoperable");
   }
   const type = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  if (type === "Promise") refuse("is a Promise; await it first");
   if (type !== "Object" && type !== "Array") refuse(`is of the type ${type}, which JSON lacks`);
   if (path.length >= MAX_DEPTH) refuse(`is nested deeper than ${MAX_DEPTH} levels`);
   if (Array.isArray(value)) return Array.from(value, (item, at) => toJson(item, [...path, at]));

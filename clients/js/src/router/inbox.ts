@@ -2,7 +2,7 @@ import { InvalidError, RefusedError, checkAnswer, garbled } from "../errors.js";
 import { delayAfter, isTransient, pause, withDefaults, type Abortable } from "../http.js";
 import { POLL_CURSOR, type Link, type Position } from "./link.js";
 import { readMessage, type Message, type Unopened } from "./message.js";
-import { INSTANCE_ID } from "./wire.js";
+import { INSTANCE_ID, type Jws } from "./wire.js";
 
 export type Delivery =
   | Message
@@ -82,15 +82,16 @@ export class Inbox implements AsyncIterable<Delivery> {
     const polled = await link.poll(start, options);
     const end = polled.kind === "batch" ? polled : await link.anchor(options);
     const hasRestarted = end.routerInstanceId !== start.routerInstanceId;
-    const ready: Delivery[] = [];
+    let ready: Delivery[];
     if (polled.kind === "batch") {
       if (hasRestarted) throw garbled("the batch is of another Router than the cursor");
-      const cardOf = (id: string) => link.registry.lookup(id, options);
-      for (const jws of polled.signedMessages) {
-        ready.push(await checkAnswer(() => readMessage(jws, link.identity, cardOf)));
-      }
+      // Look-ups go in turn, so that each sender is asked for once.
+      let last = Promise.resolve(link.identity.card);
+      const cardOf = (id: string) => (last = last.then(() => link.registry.lookup(id, options)));
+      const read = (jws: Jws) => readMessage(jws, link.identity, cardOf);
+      ready = await checkAnswer(() => Promise.all(polled.signedMessages.map(read)));
     } else if (hasRestarted || polled.kind === "feed_gap") {
-      ready.push({ type: hasRestarted ? "restart" : "gap" });
+      ready = [{ type: hasRestarted ? "restart" : "gap" }];
     } else {
       throw new RefusedError(200, "invalid_cursor", "the cursor is damaged, or another agent's");
     }

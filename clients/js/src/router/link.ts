@@ -60,10 +60,20 @@ export class Link {
     return this.#post("poll", { pollCursor }, results, { ...options, timeoutMs });
   }
 
-  /** After a lost answer, it asks whether the message arrived before it sends it again. */
-  async send(signedMessage: Jws, messageId: string, options: Abortable): Promise<void> {
-    const expectedRouterInstanceId = (await this.anchor(options)).routerInstanceId;
+  /**
+   * Gives the instance that took the message. After a lost answer, it asks whether the message
+   * arrived before it sends it again. A known `instance` saves a request, but then a Router that
+   * is down cannot be told from a lost answer.
+   */
+  async send(
+    signedMessage: Jws,
+    messageId: string,
+    options: Abortable,
+    instance?: string,
+  ): Promise<string> {
+    const expectedRouterInstanceId = instance ?? (await this.anchor(options)).routerInstanceId;
     const request = { expectedRouterInstanceId, mode: "initial", signedMessage };
+    const digest = await digestOf("smd_", signedMessage);
     let mayHaveArrived = false;
     const attempt = async () => {
       try {
@@ -83,7 +93,7 @@ export class Link {
       });
       switch (result.kind) {
         case "accepted":
-          if (result.signedMessageDigest === (await digestOf("smd_", signedMessage))) return;
+          if (result.signedMessageDigest === digest) return result.routerInstanceId;
           throw garbled("the receipt is for another message");
         case "router_restarted":
           if (mayHaveArrived) throw new UnconfirmedError(messageId);

@@ -5,7 +5,8 @@ import { CallError } from "../errors.js";
 import { Inbox } from "../inbox.js";
 import type { Link } from "../link.js";
 import { bytesIn, type Body, type Message } from "../message.js";
-import { MAX_CALL_BYTES, readPart, sendPart, writePart, type Part } from "./format.js";
+import { MAX_CALL_BYTES, readPart, writePart, type Part } from "./format.js";
+import { Outbox } from "./outbox.js";
 
 /** It throws a `CallError` to tell the caller why it failed. */
 export type Handler = (request: Message) => Body | Promise<Body>;
@@ -34,7 +35,7 @@ const ENTRY_BYTES = 256;
 export async function serve(link: Link, handler: Handler, options: ServeOptions): Promise<void> {
   // The signal ends only the listening, so that a call that has run is still answered.
   const { signal, onError = console.error, ...sending } = options;
-  const calls = new Calls();
+  const [calls, outbox] = [new Calls(), new Outbox(link)];
   const attend = async (request: Part) => {
     const { sender } = request.message;
     const id = sender.id + request.callId;
@@ -50,7 +51,7 @@ export async function serve(link: Link, handler: Handler, options: ServeOptions)
     call.forgetAtMs = Math.max(call.forgetAtMs, forgetAtMs);
     if (!call.answer || call.isSending) return;
     call.isSending = true;
-    await sendPart(link, sender, call.answer, sending).finally(() => (call.isSending = false));
+    await outbox.send(sender, call.answer, sending).finally(() => (call.isSending = false));
   };
   try {
     const inbox = await Inbox.open(link, undefined, { ...options, attempts: Infinity });

@@ -7,7 +7,8 @@ import { CallError } from "../errors.js";
 import { Inbox, type Delivery } from "../inbox.js";
 import type { Link } from "../link.js";
 import type { Message } from "../message.js";
-import { MAX_CALL_BYTES, readPart, sendPart, writePart } from "./format.js";
+import { MAX_CALL_BYTES, readPart, writePart } from "./format.js";
+import { Outbox } from "./outbox.js";
 
 export interface AgentCallOptions extends Abortable {
   /** When to give up: after 30 s by default, and an hour at most. */
@@ -26,12 +27,14 @@ const LONGEST_REPEAT_MS = 5000;
 /** The Router holds one poll for each agent, so all of an agent's open calls share an inbox. */
 export class Caller {
   readonly #link: Link;
+  readonly #outbox: Outbox;
   readonly #defaults: Abortable;
   readonly #listeners = new Set<Listener>();
   #shared: { opened: Promise<unknown>; closing: AbortController; trouble?: Error } | undefined;
 
   constructor(link: Link, defaults: Abortable) {
     this.#link = link;
+    this.#outbox = new Outbox(link);
     this.#defaults = defaults;
   }
 
@@ -49,7 +52,7 @@ export class Caller {
     const ending = new AbortController();
     const signal = AbortSignal.any(given ? [given, ending.signal] : [ending.signal]);
     signal.throwIfAborted();
-    let [loss, trouble] = [new AbortController(), undefined as Error | void];
+    let [loss, trouble] = [new AbortController(), undefined as Error | undefined];
 
     const keepAsking = async () => {
       const onRetry = (error: Error) => (trouble = error);
@@ -59,7 +62,7 @@ export class Caller {
       await this.#open();
       for (let ms = FIRST_REPEAT_MS; !signal.aborted; ms = Math.min(ms * 2, LONGEST_REPEAT_MS)) {
         loss = new AbortController();
-        trouble = await sendPart(this.#link, callee, request, patient);
+        trouble = await this.#outbox.send(callee, request, patient);
         await sleep(ms, AbortSignal.any([signal, loss.signal]));
       }
     };

@@ -1,12 +1,8 @@
 // A request or an answer is a sealed message: a line, and then the body. See docs/router-calls.md.
 
-import { concat, fromUtf8, randomB64 } from "../../bytes.js";
-import { isTransient, type Abortable } from "../../http.js";
-import { UnconfirmedError } from "../errors.js";
+import { concat, fromUtf8 } from "../../bytes.js";
 import type { Delivery } from "../inbox.js";
-import type { Link } from "../link.js";
-import { withBody, writeMessage, type Message } from "../message.js";
-import type { Card } from "../registry.js";
+import { withBody, type Message } from "../message.js";
 
 export const MAX_CALL_BYTES = 196_000;
 const LONGEST_LINE = 80;
@@ -36,16 +32,4 @@ export function readPart(kind: Kind, delivery: Delivery): Part | undefined {
   const [, callId, detail] = LINES[kind].exec(line) ?? [];
   if (!callId || !detail) return undefined;
   return { callId, detail, message: withBody(delivery, delivery.body.slice(end + 1)) };
-}
-
-/** Sends once, and gives a failure that may pass. The caller's repeats make up for those. */
-export async function sendPart(link: Link, to: Card, text: Uint8Array, options: Abortable) {
-  const messageId = `msg_${randomB64(16)}`;
-  try {
-    const message = await writeMessage(link.identity, [to], text, { messageId });
-    return await link.send(message, messageId, { ...options, attempts: 1 });
-  } catch (error) {
-    if (isTransient(error) || error instanceof UnconfirmedError) return error;
-    throw error;
-  }
 }
