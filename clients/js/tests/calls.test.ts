@@ -25,6 +25,16 @@ test("calls at once get each its own answer, from an agent that starts late", as
   assert.equal(handler.mock.callCount(), texts.length);
 });
 
+test("the command line calls and answers in the same form", async (t) => {
+  const routers = await Routers.start(t);
+  const [alice] = [await routers.agent("alice"), await routers.agent("bob")];
+  void alice.serve(shout, { signal: endOf(t) });
+  assert.equal(await routers.agora("router", "call", "--as=bob", "--to=alice", "hi"), "HI, bob");
+  routers.spawn("router", "listen", "--as=bob", "--exec=grep rain");
+  assert.equal((await alice.call("bob", "sun\nrain\n", PATIENT)).text, "rain\n");
+  await assert.rejects(alice.call("bob", "sun\n", PATIENT), { code: "call_failed" });
+});
+
 test("many calls send only a few messages at a time", async (t) => {
   const routers = await Routers.start(t);
   const proxy = await Proxy.start(t, routers.options.router);

@@ -133,11 +133,7 @@ export class Client {
   async page(query: PageQuery, options?: CallOptions): Promise<Page> {
     const all = this.#with(options);
     const params: Params = { limit: ["100"], ...paramsOf(query) };
-    const { author, ...others } = params;
-    const isOwnList = author?.length === 1 && !(others.topic ?? others.prefix ?? others.about_kind);
-    const route = isOwnList
-      ? { path: `authors/${encodeURIComponent(author.join())}/records`, params: others }
-      : { path: "records", params };
+    const route = { path: "records", params };
     const text = await this.#relay.text(() => this.#proven(route, query, all), all);
     if (all.verify === false) return trustedPage(text, params);
 

@@ -10,7 +10,7 @@ import type { Params } from "./relay.js";
 /** One value, or up to 32 of which any one must hold. */
 export type Many = string | readonly string[];
 
-/** A scope (`topic`, `prefix`, `about`, or for pages `author` alone), and filters that all hold. */
+/** A scope (`topic`, `prefix`, `about`, or `author` alone), and filters that all hold. */
 export interface Selection {
   topic?: Many;
   /** Every topic whose key begins with this, now or later. Empty means all. */
@@ -85,6 +85,7 @@ export function paramsOf(query: PageQuery): Params {
     if (values.length === 0) throw new InvalidError("invalid_query", `${name} is an empty list`);
     params[WIRE_NAMES.get(name) ?? name] = [...new Set(values)];
   }
+  if (params.author && !params.topic && !params.about_kind) params.prefix ??= [""];
   return params;
 }
 
