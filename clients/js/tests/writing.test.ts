@@ -92,11 +92,11 @@ test("batches shrink to a proxy's limit on a body, and keep their order", async 
 });
 
 test("a batch past the relay's rate limit is waited out, in order", async (t) => {
-  const relay = await Relay.start(t, "[limits]\nrecords_per_second = 100\nrecord_burst = 10");
+  const relay = await Relay.start(t, "[limits]\nrecords_per_second = 4\nrecord_burst = 4");
   // A direct client has no limits.
   const fetchAsProxied: typeof fetch = (url, init) =>
     fetch(url, { ...init, headers: { "x-forwarded-for": "127.0.0.1" } });
-  const [records, codes] = [await comments(30), new Set<string>()];
+  const [records, codes] = [await comments(12), new Set<string>()];
   const outcomes = await relay.client.publishAll(records, {
     fetch: fetchAsProxied,
     onRetry: ({ code }) => codes.add(code),
