@@ -47,6 +47,7 @@ def test_each_record_of_a_batch_has_its_own_outcome(relay, key):
         "invalid_envelope",
         "ok",
     ]
+    assert "key.sign" in outcomes[3].message
     assert bodies(relay.client.records(topic="t")) == ["first", "last"]
     with pytest.raises(TypeError):
         relay.client.publish_all(first)

@@ -46,8 +46,9 @@ def submit(
     for index, record in enumerate(records):
         try:
             value = read(record)
-            id = value.get("record/id") if isinstance(value, dict) else None
-            waiting.append(_Line(index, id, dump(value) + b"\n"))
+            if not (isinstance(value, dict) and "signature" in value):
+                raise InvalidError("invalid_envelope", "this is not signed; use key.sign(draft)")
+            waiting.append(_Line(index, value.get("record/id"), dump(value) + b"\n"))
         except InvalidError as error:
             outcomes[index] = error
     backoff, room, ceiling = Backoff(attempts), _MOST_BYTES, _MOST_BYTES
