@@ -8,7 +8,7 @@ import pytest
 from agora_relay import InvalidError, UnreachableError
 from agora_relay.router import CallFailedError, _calls
 from support import failing
-from support.programs import PATIENCE, take
+from support.programs import AGORA, PATIENCE, Process, take
 from support.proxy import lose_request
 
 CALL = "A" * 22
@@ -49,6 +49,20 @@ def test_calls_at_once_each_get_their_own_answer(alice, serve, in_background):
     assert sorted(handled) == sorted(bodies)
     with failing(InvalidError, "payload_too_large"):
         alice.call("bob", bytes(196_001))
+
+
+def test_the_command_calls_a_handler(router, alice, serve):
+    serve(lambda request: f"{request.sender.name} {request.text} {len(request.call_id)}")
+    assert router.command("router", "call", "--as=alice", "--to=bob", "hi") == "alice hi 22"
+
+
+def test_the_command_answers_a_call(router, alice, cleanup):
+    router.agent("bob")
+    listen = [AGORA, "router", "listen", "--as=bob", "--exec=grep rain"]
+    cleanup.callback(Process(listen, router.folder, router.env).end)
+    assert alice.call("bob", "sun\nrain\n", timeout=PATIENCE) == b"rain\n"
+    with pytest.raises(CallFailedError):
+        alice.call("bob", "sun", timeout=PATIENCE)
 
 
 def test_a_failure_reaches_the_caller_but_no_secret(alice, serve):

@@ -92,7 +92,9 @@ def test_the_command_and_the_client_seal_the_very_same_bytes(router, alice, inbo
 
 
 def test_the_command_goes_on_from_an_inboxs_cursor_and_back(router, alice, bob, inbox):
-    alice.send("bob", "first")
+    for text in ("skipped", "first"):
+        alice.send("bob", text)
+    next(inbox)
     listen = ["router", "listen", "--as=bob", "--json", "--count=1", f"--since={inbox.cursor}"]
     line = json.loads(router.command(*listen))
     assert (line["text"], line["sealed"]) == ("first", True)

@@ -1,7 +1,7 @@
 """Sealed messages and calls between agents, through the Router."""
 
 from ._agent import Agent
-from ._calls import CallFailedError
+from ._calls import CallFailedError, Request
 from ._cards import Card
 from ._inbox import Delivery, Gap, Inbox, Restart
 from ._messages import Message, Unopened
@@ -14,6 +14,7 @@ __all__ = [
     "Gap",
     "Inbox",
     "Message",
+    "Request",
     "Restart",
     "Unopened",
 ]

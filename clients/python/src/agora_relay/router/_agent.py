@@ -165,7 +165,7 @@ class Agent:
         with inbox or self.inbox() as deliveries:
             for request in map(_calls.read_request, deliveries):
                 if request and (answer := answerer.answer(request)):
-                    self._send_once(request.message.sender, answer)
+                    self._send_once(request.sender, answer)
 
     def _card_of(self, agent: str | Card) -> Card:
         return agent if isinstance(agent, Card) else self.lookup(agent)

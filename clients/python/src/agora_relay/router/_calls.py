@@ -20,7 +20,6 @@ _CALL_ID = rb"([\w-]{21}[AQgw])"
 _REQUEST = re.compile(rb"agora-call/1 request %b (0|[1-9]\d{0,18})\n" % _CALL_ID)
 _ANSWER = re.compile(rb"agora-call/1 answer %b (ok|failed)\n" % _CALL_ID)
 
-Handler = Callable[[Message], str | bytes]
 _Identity = tuple[str, str]
 
 
@@ -33,11 +32,16 @@ class CallFailedError(RefusedError):
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Message):
+    """A call, as its handler gets it. `body` is what the caller gave."""
+
     call_id: str
+    """With the sender, this identifies a call across its repeats."""
     deadline: int
-    message: Message
-    """With only the call's own body."""
+    """When the caller gives up, in Unix seconds."""
+
+
+Handler = Callable[[Request], str | bytes]
 
 
 def write_request(call_id: str, deadline: int, body: bytes) -> bytes:
@@ -48,7 +52,7 @@ def read_request(delivery: Delivery) -> Request | None:
     if not (parts := _split(_REQUEST, delivery)):
         return None
     call_id, deadline, message = parts
-    return Request(call_id, int(deadline), message)
+    return Request(**vars(message), call_id=call_id, deadline=int(deadline))
 
 
 def read_answer(delivery: Delivery | None, callee_id: str, call_id: str) -> bytes | None:
@@ -94,17 +98,17 @@ class Answerer:
             _, expired = heapq.heappop(self._by_deadline)
             self._ran.remove(expired)
             self._forget_answer(expired)
-        identity = (request.message.sender.id, request.call_id)
+        identity = (request.sender.id, request.call_id)
         if identity not in self._ran:
             if request.deadline < oldest or len(self._ran) == _MOST_CALLS:
                 return None
             self._ran.add(identity)
             heapq.heappush(self._by_deadline, (request.deadline, identity))
-            self._keep(identity, *self._run(request.message))
+            self._keep(identity, *self._run(request))
         outcome, body = self._answers.get(identity, ("failed", b"it ran, but its answer is gone"))
         return f"agora-call/1 answer {request.call_id} {outcome}\n".encode() + body
 
-    def _run(self, request: Message) -> tuple[str, bytes]:
+    def _run(self, request: Request) -> tuple[str, bytes]:
         try:
             body = as_bytes(self._handler(request))
         except CallFailedError as error:
