@@ -52,6 +52,10 @@ impl SqliteStore {
                 .bind(destination)
                 .bind(name_of(from));
         });
+        self.change_outbox(script).await
+    }
+
+    async fn change_outbox(&self, script: Script) -> Result<(), StoreError> {
         if script.is_empty() {
             return Ok(());
         }
@@ -72,6 +76,42 @@ impl Outbox for SqliteStore {
              ORDER BY state = 'forwarded', state = 'pending' LIMIT 1",
         );
         Ok(self.readers.read(select.bind(id.0), publication).await?.pop().unwrap_or_default())
+    }
+
+    async fn publications(
+        &self,
+        destination: &str,
+        keys: &[Key],
+    ) -> Result<Vec<(Key, Publication)>, StoreError> {
+        let select = query(
+            "SELECT outbox.* FROM json_each(?1)
+             CROSS JOIN outbox ON record = value AND destination = CAST(?2 AS TEXT)",
+        );
+        let row = |row: &SqliteRow| Ok((row.try_get("record")?, publication(row)?));
+        self.readers.read(select.bind(list(keys)).bind(destination), row).await
+    }
+
+    async fn enqueue(
+        &self,
+        destination: &str,
+        keys: &[Key],
+        intent: &str,
+    ) -> Result<(), StoreError> {
+        let mut script = Script::default();
+        queue::amend(&mut script, keys, |script| {
+            script
+                .add(
+                    "REPLACE INTO outbox (record, destination, topic, state, intent)
+                     SELECT record, $2, topic, 'pending', $3
+                     FROM json_each($1) CROSS JOIN records AS r ON record = value
+                     WHERE flags = 0 AND NOT EXISTS (SELECT 1 FROM outbox WHERE record = r.record
+                         AND destination = CAST($2 AS TEXT) AND +state <> 'forwarded')",
+                )
+                .bind(list(keys))
+                .bind(destination)
+                .bind(intent);
+        });
+        self.change_outbox(script).await
     }
 
     async fn waiting_topics(
@@ -103,13 +143,16 @@ impl Outbox for SqliteStore {
         limit: usize,
     ) -> Result<Vec<Outgoing>, StoreError> {
         let select = query(
-            "SELECT record, b.id, t.key, body, size, intent, attempts
-             FROM json_each(?2) CROSS JOIN topics AS t ON t.key = value
-             CROSS JOIN outbox AS o ON o.destination = CAST(?1 AS TEXT) AND o.record IN (
-                 SELECT record FROM outbox INDEXED BY unforwarded_by_topic
-                 WHERE destination = CAST(?1 AS TEXT) AND state = 'pending' AND state <> 'forwarded'
-                     AND topic = t.id ORDER BY record LIMIT ?3 + 0)
-             CROSS JOIN records USING (record) CROSS JOIN bodies AS b USING (record)",
+            "SELECT record, b.id, name AS key, body, size, intent, attempts FROM (
+                 SELECT record, t.key AS name, size, intent, attempts,
+                        sum(size) OVER (PARTITION BY t.id ORDER BY record) - size AS ahead
+                 FROM json_each(?2) CROSS JOIN topics AS t ON t.key = value
+                 CROSS JOIN outbox AS o ON o.destination = CAST(?1 AS TEXT) AND o.record IN (
+                     SELECT record FROM outbox INDEXED BY unforwarded_by_topic
+                     WHERE destination = CAST(?1 AS TEXT) AND state = 'pending' AND state <> 'forwarded'
+                         AND topic = t.id ORDER BY record LIMIT ?3 + 0)
+                 CROSS JOIN records USING (record))
+             CROSS JOIN bodies AS b USING (record) WHERE ahead < 1048576",
         );
         let outgoing = |row: &SqliteRow| {
             let (body, size): (&[u8], u32) = (row.try_get("body")?, row.try_get("size")?);

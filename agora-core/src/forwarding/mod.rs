@@ -44,6 +44,8 @@ pub struct Reply {
     pub rest: Option<Duration>,
     /// Trouble that reaches past these records.
     pub setback: Option<Setback>,
+    /// No request was made, so the worker needs no pause.
+    pub is_idle: bool,
 }
 
 /// Trouble that reaches past the records of one request.

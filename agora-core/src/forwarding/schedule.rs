@@ -27,7 +27,7 @@ pub(crate) enum Ending {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Ready,
-    Busy { has_news: bool },
+    Busy { has_news: bool, is_hurried: bool },
     Resting { until: Duration },
 }
 
@@ -89,7 +89,7 @@ impl Schedule {
     pub(crate) fn handle_news(&mut self, topic: &Topic) {
         let is_full = self.lanes.len() >= MAX_LANES;
         match self.lanes.get_mut(topic).map(|lane| &mut lane.state) {
-            Some(State::Busy { has_news }) => *has_news = true,
+            Some(State::Busy { has_news, .. }) => *has_news = true,
             Some(_) => {}
             None if is_full => self.leave_out(),
             None => self.enqueue(topic.clone()),
@@ -103,11 +103,15 @@ impl Schedule {
         self.leave_out();
     }
 
-    /// The operator asks for `topic` to be tried now.
+    /// `topic` is to be tried now, or again once its turn ends.
     pub(crate) fn handle_retry(&mut self, topic: &Topic) {
-        if let Some(Lane { state: State::Resting { until }, .. }) = self.lanes.get(topic) {
-            self.resting.remove(&(*until, topic.clone()));
-            self.lanes.remove(topic);
+        match self.lanes.get_mut(topic).map(|lane| &mut lane.state) {
+            Some(State::Resting { until }) => {
+                self.resting.remove(&(*until, topic.clone()));
+                self.lanes.remove(topic);
+            }
+            Some(State::Busy { is_hurried, .. }) => *is_hurried = true,
+            _ => {}
         }
         self.handle_news(topic);
     }
@@ -133,7 +137,7 @@ impl Schedule {
         let count = if self.is_out() { 0 } else { most.min(self.ready.len()) };
         let begin = |topic: Topic| {
             let lane = self.lanes.get_mut(&topic).expect("a topic that is ready has a lane");
-            lane.state = State::Busy { has_news: false };
+            lane.state = State::Busy { has_news: false, is_hurried: false };
             topic
         };
         self.ready.drain(..count).map(begin).collect()
@@ -141,14 +145,17 @@ impl Schedule {
 
     pub(crate) fn handle_turn(&mut self, topic: Topic, ending: Ending) {
         let Some(Lane { state, failures }) = self.lanes.remove(&topic) else { return };
-        if ending == Ending::Drained && state == (State::Busy { has_news: false }) {
+        if ending == Ending::Drained && matches!(state, State::Busy { has_news: false, .. }) {
             return;
         }
         // Those in memory make way, or topics that keep failing would shut the others out.
         if self.round.is_some() && self.lanes.len() >= MAX_LANES / 2 {
             return self.leave_out();
         }
-        let Ending::HeldUp(demanded) = ending else { return self.enqueue(topic) };
+        let is_hurried = matches!(state, State::Busy { is_hurried: true, .. });
+        let (Ending::HeldUp(demanded), false) = (ending, is_hurried) else {
+            return self.enqueue(topic);
+        };
         let until = self.age + self.backoff.delay_or(demanded, failures);
         self.resting.insert((until, topic.clone()));
         let failures = failures.saturating_add(1);
@@ -235,6 +242,15 @@ mod tests {
         schedule.handle_news(&topic("a"));
         assert_eq!(next_at(&mut schedule, 0), None);
         schedule.handle_turn(topic("a"), Ending::Drained);
+        assert_eq!(next_at(&mut schedule, 0).unwrap(), "a");
+    }
+
+    #[test]
+    fn a_topic_that_is_hurried_during_its_turn_does_not_rest() {
+        let mut schedule = waiting(&["a"]);
+        next_at(&mut schedule, 0);
+        schedule.handle_retry(&topic("a"));
+        schedule.handle_turn(topic("a"), Ending::HeldUp(Some(60 * SECOND)));
         assert_eq!(next_at(&mut schedule, 0).unwrap(), "a");
     }
 

@@ -19,6 +19,22 @@ pub trait Outbox: Send + Sync {
     /// How the publication of a record stands, where it has got least far.
     async fn publication(&self, id: RecordId) -> Result<Publication, StoreError>;
 
+    /// How those of `keys` stand that have a row for `destination`.
+    async fn publications(
+        &self,
+        destination: &str,
+        keys: &[Key],
+    ) -> Result<Vec<(Key, Publication)>, StoreError>;
+
+    /// Makes those of `keys` pending under `intent` that are shown, and have no row or were
+    /// forwarded.
+    async fn enqueue(
+        &self,
+        destination: &str,
+        keys: &[Key],
+        intent: &str,
+    ) -> Result<(), StoreError>;
+
     /// Topics past `after` that have records in `state` for `destination`, in a fixed order.
     async fn waiting_topics(
         &self,
@@ -28,7 +44,8 @@ pub trait Outbox: Send + Sync {
         limit: usize,
     ) -> Result<Vec<Topic>, StoreError>;
 
-    /// The oldest `limit` pending records of each of `topics`.
+    /// The oldest `limit` pending records of each of `topics`. No further record of a topic is
+    /// given once those before it take 1 MiB.
     async fn pending(
         &self,
         destination: &str,

@@ -64,6 +64,11 @@ impl Relay {
         lanes.schedule.lock().get_or_insert_with(fresh).handle_restart();
         Forwarder { relay: self, destination, lanes, courier }
     }
+
+    /// Ends the rest of `topic`, also one that its running turn would begin.
+    pub fn hurry(&self, destination: &str, topic: &Topic) {
+        self.lanes[destination].retry(topic);
+    }
 }
 
 impl Forwarder<'_> {
@@ -137,6 +142,7 @@ impl Forwarder<'_> {
             let reply = courier.carry(&records).await?;
             self.schedule(|schedule| match reply.setback {
                 Some(Setback::Destination) => schedule.handle_outage(reply.rest),
+                _ if reply.is_idle => {}
                 _ => schedule.handle_answer(),
             });
             let waits = |index| match reply.publications.get(index) {
@@ -152,7 +158,7 @@ impl Forwarder<'_> {
                     relay.store.restate(destination, topic, Pending, publication.clone()).await?;
                 }
             }
-            *is_smooth &= held_up.is_empty();
+            *is_smooth &= reply.is_idle || held_up.is_empty();
             let is_held_up = |topic: &Topic| held_up.iter().any(|at| records[*at].topic == *topic);
             self.end(topics, Ending::HeldUp(reply.rest), is_held_up);
         }
