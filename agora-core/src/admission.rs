@@ -79,13 +79,20 @@ pub enum Origin {
         /// The transport's name.
         via: &'static str,
     },
+    /// From a relay that this one keeps in step with, in any topic. It is history.
+    Pulled {
+        /// The transport's name.
+        via: &'static str,
+        /// Whether it is news to the relay's transports, and so is passed on through them.
+        is_news: bool,
+    },
 }
 
 impl Origin {
     pub(crate) fn source(&self) -> Source {
         match self {
             Self::Submitted { caller, .. } => Source::Client(caller.address),
-            Self::Replica { via, .. } => Source::Transport(via),
+            Self::Replica { via, .. } | Self::Pulled { via, .. } => Source::Transport(via),
         }
     }
 
@@ -174,6 +181,7 @@ impl Gate<'_> {
         let (expected, local_caller) = match origin {
             Origin::Submitted { topic, caller } => (topic.as_ref(), caller.is_local),
             Origin::Replica { topic, .. } => (Some(topic), false),
+            Origin::Pulled { .. } => (None, false),
         };
         if let Some(expected) = expected.filter(|expected| *expected != record.topic()) {
             return Err(Code::TopicMismatch.because(format!(
@@ -201,7 +209,8 @@ impl Gate<'_> {
         let Self { identity, policy, now } = *self;
         let hops = match origin {
             Origin::Submitted { .. } => 0,
-            Origin::Replica { hops, .. } => hops.unwrap_or(record.hops().saturating_add(1)),
+            Origin::Replica { hops: Some(hops), .. } => *hops,
+            _ => record.hops().saturating_add(1),
         };
         let strict = policy.strict_parent_refs && !origin.is_history();
         let reference = |(relation, target): (Relation, RecordId)| Reference {

@@ -49,6 +49,10 @@ pub enum Cause {
     PublicationsOverdue,
     /// The homeserver or the upstream does not answer, or refuses the relay.
     TransportUnreachable,
+    /// A peer does not answer, refuses the relay, or is not the relay that it should be.
+    PeerUnreachable,
+    /// Records could not be moved to a peer, or from it.
+    PeerDiffers,
     /// The channel to the Node's daemon is not attached.
     NodeUnreachable,
     /// Records of other relays are known to be missing, or could go missing unnoticed.

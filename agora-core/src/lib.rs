@@ -42,6 +42,7 @@ pub mod plan;
 pub mod policy;
 mod pool;
 pub mod ports;
+pub mod reconciliation;
 mod record;
 mod refusal;
 mod relay;
@@ -73,7 +74,7 @@ pub use record::{
 };
 pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, CosignError, Count, Delivery, Flag, Forecast, Forwarder, Import, News, Page,
+    Activity, Batch, CosignError, Count, Delivery, Flag, Forecast, Forwarder, Import, Lookup, RawRecord, News, Page,
     Rejection, Relay, RelayParts, Resume, Retraction, Served, ServedTile, Subscription, Sweep,
     Target, TopicForecast, TopicList, WitnessState, WitnessStatus,
 };

@@ -85,6 +85,11 @@ impl TopicPattern {
         self.as_str().strip_suffix('*')
     }
 
+    /// The one topic that it names, unless it ends in `*`.
+    pub fn topic(&self) -> Option<&Topic> {
+        self.prefix().is_none().then_some(&self.0)
+    }
+
     /// The pattern as it was written, in NFC.
     pub fn as_str(&self) -> &str {
         self.0.as_str()

@@ -1,15 +1,16 @@
 //! Carrying records to the upstream.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use agora_core::forwarding::{Courier, Reply, Setback, Terms};
-use agora_core::ports::{Outgoing, Publication, PublicationState, StoreError};
-use agora_core::{Backoff, PublicKey};
-use agora_http::client::{Client, ClientError, Refused, Submitted};
+use agora_core::ports::{Outgoing, Publication, PublicationState, StoreError, UPSTREAM};
+use agora_core::{Backoff, Relay};
+use agora_http::client::{ClientError, Refused, Submitted};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
-use crate::standing::Standing;
+use crate::side::{Failure, Remote};
 
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(6400) };
@@ -17,54 +18,69 @@ const RETRY: Backoff =
 /// The longest `Retry-After` that is believed.
 const LONGEST_REST: Duration = Duration::from_mins(5);
 
-pub(crate) struct Submitter {
-    pub(crate) upstream: Client,
-    pub(crate) standing: Arc<Standing>,
+pub(crate) struct Submitter<'a> {
+    relay: &'a Relay,
+    upstream: &'a Remote,
+    trouble: &'a Mutex<Option<String>>,
+    /// Since the last failure, the upstream has proved to be another relay.
+    is_met: AtomicBool,
 }
 
-impl Submitter {
-    /// Returns once the upstream has proved to be another relay. This one would take each of its
-    /// own records as a duplicate, and so count it as forwarded.
-    pub(crate) async fn meet_upstream(&self, own_key: PublicKey) {
-        for failures in 0.. {
-            self.standing.note_forwarding(Some(match self.upstream.relay_key().await {
-                Ok(key) if key != own_key => break,
-                Ok(_) => {
-                    "upstream_url leads to this relay itself, or to one with its key".to_owned()
-                }
-                Err(error) => error.to_string(),
-            }));
-            tokio::time::sleep(RETRY.delay(failures)).await;
+impl<'a> Submitter<'a> {
+    pub(crate) fn new(
+        relay: &'a Relay,
+        upstream: &'a Remote,
+        trouble: &'a Mutex<Option<String>>,
+    ) -> Self {
+        Self { relay, upstream, trouble, is_met: AtomicBool::new(false) }
+    }
+
+    fn note(&self, trouble: Option<String>) {
+        let before = std::mem::replace(&mut *self.trouble.lock(), trouble.clone());
+        if let Some(trouble) = trouble.filter(|trouble| Some(trouble) != before.as_ref()) {
+            tracing::warn!(?trouble, "forwarding to the upstream waits");
         }
-        self.standing.note_forwarding(None);
+    }
+
+    fn set_back(&self, failure: Failure) -> Reply {
+        self.note(Some(failure.to_string()));
+        let rest = match failure {
+            Failure::There(_, ClientError::Refused(refused)) => refused.retry_after,
+            _ => None,
+        };
+        self.is_met.store(false, Ordering::Relaxed);
+        let rest = rest.map(|rest| rest.min(LONGEST_REST));
+        Reply { rest, setback: Some(Setback::Destination), ..Reply::default() }
     }
 }
 
 #[async_trait]
-impl Courier for Submitter {
+impl Courier for Submitter<'_> {
     /// So many records of the largest size fit into one batch.
     fn terms(&self) -> Terms {
         Terms { workers: 2, topics: 64, records: 256, backoff: RETRY }
     }
 
     async fn carry(&self, records: &[Outgoing]) -> Result<Reply, StoreError> {
-        let lines: Vec<_> = records.iter().map(|record| &record.author_bytes[..]).collect();
-        let outcomes = match self.upstream.submit_some(&lines).await {
-            Ok(outcomes) => outcomes,
-            Err(error) => {
-                self.standing.note_forwarding(Some(error.to_string()));
-                let rest = match error {
-                    ClientError::Refused(refused) => refused.retry_after,
-                    _ => None,
-                };
-                let (rest, setback) =
-                    (rest.map(|rest| rest.min(LONGEST_REST)), Some(Setback::Destination));
-                return Ok(Reply { publications: Vec::new(), rest, setback });
+        if !self.is_met.load(Ordering::Relaxed) {
+            if let Err(failure) = self.upstream.meet(self.relay).await {
+                return Ok(self.set_back(failure));
             }
+            self.is_met.store(true, Ordering::Relaxed);
+            // That may have taken long, so the records are chosen anew.
+            for record in records {
+                self.relay.hurry(UPSTREAM, &record.topic);
+            }
+            return Ok(Reply { is_idle: true, ..Reply::default() });
+        }
+        let lines: Vec<_> = records.iter().map(|record| &record.author_bytes[..]).collect();
+        let outcomes = match self.upstream.ask(self.upstream.client.submit_some(&lines)).await {
+            Ok(outcomes) => outcomes,
+            Err(failure) => return Ok(self.set_back(failure)),
         };
         let refusals = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
         let mut passing = refusals.filter(|refused| refused.is_transient());
-        self.standing.note_forwarding(passing.next().map(ToString::to_string));
+        self.note(passing.next().map(ToString::to_string));
         let publications = records.iter().zip(&outcomes).map(publication).collect();
         Ok(Reply { publications, ..Reply::default() })
     }

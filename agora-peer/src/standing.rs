@@ -1,95 +1,116 @@
-//! How copying and forwarding stand, for the status and for `/metrics`.
+//! How one peering stands, for the status.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
-use agora_core::Cause::{ReplicationIncomplete, TransportAtLimit, TransportUnreachable};
-use agora_core::ports::{Gauge, TransportReport};
-use agora_core::{Topic, quoted};
+use agora_core::ports::{Direction, PeerReport, PeerState};
+use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde_json::json;
+use tokio::sync::watch;
 
-/// How many troubled topics the status names.
-const MAX_NAMED: usize = 5;
+use crate::interest::Interest;
+use crate::side::Failure;
+use crate::tally::Tally;
 
+#[derive(Default)]
 pub(crate) struct Standing {
-    pub(crate) topics: Mutex<BTreeMap<Topic, Following>>,
-    /// A client has used a topic that there was no room to follow.
-    pub(crate) is_full: AtomicBool,
-    forwarding_trouble: Mutex<Option<String>>,
+    /// Since the last comparison began, live records included.
+    pub(crate) tally: watch::Sender<Tally>,
+    state: Mutex<State>,
 }
 
-/// How one topic's copy stands. Counts are since the start.
-#[derive(Debug, Clone, Default, Serialize)]
-pub(crate) struct Following {
-    /// It has caught up, and is on the upstream's stream.
-    pub(crate) live: bool,
-    pub(crate) trouble: Option<String>,
-    /// How often the upstream had evicted records that were not copied yet.
-    pub(crate) pruned: u64,
-    /// How often the upstream no longer knew the cursor, as after a restore.
-    pub(crate) started_over: u64,
-    /// Records that this relay's own admission refused.
-    pub(crate) refused: u64,
-    pub(crate) last_refusal: Option<String>,
+#[derive(Default)]
+struct State {
+    /// The topics that it has caught up on, and follows.
+    live: Option<Arc<Interest>>,
+    failure: Option<Failure>,
+    /// Why the peer's streams leave out topics that were named.
+    unreadable: Tally,
+    /// While a comparison is not over, what the one before it had found.
+    earlier: Option<Tally>,
+    compared_at: Option<Timestamp>,
+    /// Before the last comparison began.
+    pulled: u64,
+    pushed: u64,
+    pruned: u64,
 }
 
 impl Standing {
-    pub(crate) fn new(topics: BTreeMap<Topic, Following>) -> Self {
-        let (is_full, forwarding_trouble) = Default::default();
-        Self { topics: Mutex::new(topics), is_full, forwarding_trouble }
+    pub(crate) fn handle_comparing(&self) {
+        let mut state = self.state.lock();
+        let last = self.tally.send_replace(Tally::default());
+        state.pulled += last.pulled;
+        state.pushed += last.pushed;
+        state.earlier.get_or_insert(last);
     }
 
-    pub(crate) fn note(&self, topic: &Topic, change: impl FnOnce(&mut Following)) {
-        self.topics.lock().get_mut(topic).map(change);
+    pub(crate) fn handle_compared(&self, now: Timestamp) {
+        let mut state = self.state.lock();
+        (state.earlier, state.compared_at) = (None, Some(now));
     }
 
-    pub(crate) fn note_forwarding(&self, trouble: Option<String>) {
-        let before = std::mem::replace(&mut *self.forwarding_trouble.lock(), trouble.clone());
-        if let Some(trouble) = trouble.filter(|trouble| Some(trouble) != before.as_ref()) {
-            tracing::warn!(?trouble, "forwarding to the upstream waits");
+    /// The peer answers again. Any other failure stands until it is proved to be over.
+    pub(crate) fn handle_met(&self) {
+        self.state.lock().failure.take_if(|failure| failure.is_outage());
+    }
+
+    pub(crate) fn handle_live(&self, interest: Arc<Interest>, unreadable: Tally) {
+        let mut state = self.state.lock();
+        (state.live, state.failure, state.unreadable) = (Some(interest), None, unreadable);
+    }
+
+    /// Links break now and then, so it is trouble only if the next attempt fails too.
+    pub(crate) fn handle_failure(&self, url: &str, failure: Failure) {
+        let mut state = self.state.lock();
+        if state.live.take().is_some() && failure.is_outage() {
+            return;
+        }
+        let cause = failure.to_string();
+        if state.failure.replace(failure).is_none_or(|before| before.to_string() != cause) {
+            tracing::warn!(url, ?cause, "a peer cannot be kept in step");
         }
     }
 
-    #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every value as a double")]
-    pub(crate) fn report(&self, upstream: &str, most_topics: usize) -> TransportReport {
-        let topics = self.topics.lock().clone();
-        let forwarding = self.forwarding_trouble.lock().clone();
-        let of_topics = topics.iter().filter_map(|(topic, following)| {
-            let topic = quoted(topic.as_str());
-            let pruned =
-                || format!("The upstream evicted records of {topic} before they were copied.");
-            match &following.trouble {
-                Some(trouble) => Some(
-                    TransportUnreachable
-                        .because(format!("The mirror cannot follow {topic}: {trouble}.")),
-                ),
-                None => (following.pruned > 0).then(|| ReplicationIncomplete.because(pruned())),
+    pub(crate) fn handle_pruned(&self) {
+        tracing::warn!("the upstream evicted records before they were copied");
+        self.state.lock().pruned += 1;
+    }
+
+    pub(crate) fn pruned(&self) -> u64 {
+        self.state.lock().pruned
+    }
+
+    pub(crate) fn is_live_for(&self, interest: &Arc<Interest>) -> bool {
+        self.state.lock().live.as_ref().is_some_and(|live| Arc::ptr_eq(live, interest))
+    }
+
+    pub(crate) fn report(&self, url: String, direction: Direction) -> PeerReport {
+        let state = self.state.lock();
+        let running = self.tally.borrow();
+        let found = state.earlier.as_ref().filter(|earlier| earlier.refused >= running.refused);
+        let found = found.unwrap_or(&running);
+        let refusals = state.unreadable.reasons().chain(found.reasons()).map(str::to_owned);
+        let (standing, reasons) = match (&state.failure, &state.live) {
+            (Some(failure @ Failure::Here(_)), _) => {
+                (PeerState::Differs, vec![failure.to_string()])
             }
-        });
-        let waits = |trouble| TransportUnreachable.because(format!("Forwarding waits: {trouble}."));
-        let full = "Clients use more topics than upstream_max_unlisted_topics, and the rest are not \
-                    followed; raise it, or list them in canonical_topics.";
-        let full = self.is_full.load(Ordering::Relaxed).then(|| TransportAtLimit.because(full));
-        let gauge = |name, help, count: fn(&Following) -> u64| Gauge {
-            name,
-            help,
-            value: topics.values().map(count).sum::<u64>() as f64,
+            (Some(failure), _) => (PeerState::Unreachable, vec![failure.to_string()]),
+            (None, None) => (PeerState::CatchingUp, Vec::new()),
+            _ if found.refused + state.unreadable.refused == 0 => (PeerState::InStep, Vec::new()),
+            _ => (PeerState::Differs, refusals.collect()),
         };
-        TransportReport {
-            name: "mirror",
-            connected: forwarding.is_none()
-                && (topics.is_empty() || topics.values().any(|topic| topic.trouble.is_none())),
-            troubles: of_topics.take(MAX_NAMED).chain(forwarding.map(waits)).chain(full).collect(),
-            gauges: vec![
-                gauge("mirror_topics", "Topics followed", |_| 1),
-                gauge("mirror_topics_behind", "Topics not on a live stream", |t| (!t.live).into()),
-                gauge("mirror_pruned", "Times the upstream had evicted uncopied records", |t| {
-                    t.pruned
-                }),
-            ],
-            details: json!({ "upstream": upstream, "max_topics": most_topics, "topics": topics }),
+        PeerReport {
+            url,
+            upstream: false,
+            direction,
+            topics: Vec::new(),
+            state: standing,
+            compared_at: state.compared_at,
+            reasons,
+            pulled: state.pulled + running.pulled,
+            pushed: state.pushed + running.pushed,
+            withheld: found.withheld,
+            gone: found.gone,
+            refused: found.refused,
         }
     }
 }

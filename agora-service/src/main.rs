@@ -18,7 +18,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
-    admin, backup, export, import, key, lists, publish, read, revise, sign, tail, vault,
+    admin, backup, export, import, key, lists, publish, read, revise, sign, sync, tail, vault,
 };
 
 #[global_allocator]
@@ -54,6 +54,7 @@ enum Command {
     Proof(commands::proof::Prove),
     Import(import::Import),
     Export(export::Export),
+    Sync(sync::SyncCommand),
     Moderate(publish::Moderate),
     #[command(subcommand)]
     Vault(vault::VaultCommand),
@@ -101,6 +102,7 @@ impl Command {
             Self::Proof(command) => command.run().await,
             Self::Import(command) => command.run().await,
             Self::Export(command) => command.run().await,
+            Self::Sync(command) => command.run().await,
             Self::Moderate(command) => command.run().await,
             Self::Vault(command) => command.run().await,
             Self::Admin(command) => command.run().await,

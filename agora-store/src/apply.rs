@@ -14,6 +14,7 @@ pub(crate) fn script(changes: &Changes) -> Script {
     remove(&mut script, changes);
     count(&mut script, changes);
     add(&mut script, &changes.records);
+    crate::sets::note(&mut script, changes);
     remember(&mut script, changes);
     note_withdrawals(&mut script, changes);
     crate::logs::note_changes(&mut script, changes);

@@ -103,6 +103,7 @@ pub async fn audit(directory: &Path) -> Result<Audit, OpenError> {
     let mut audit = Audit::default();
     check(&RECORDS, directory, &mut audit, async |db, audit| {
         check_records(db, audit).await?;
+        crate::sets::check(db, audit).await?;
         if let topics @ 1.. = Search::load(db).await?.miscounted(db).await? {
             audit.report(format!(
                 "the index of words disagrees with the records (topics: {topics})"

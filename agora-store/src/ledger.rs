@@ -15,6 +15,7 @@ use crate::history::History;
 use crate::offers::Offers;
 use crate::script::Script;
 use crate::search::Search;
+use crate::sets::{self, Unfiled};
 use crate::writer::Session;
 use crate::{apply, edits, facts, revisions};
 
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
 pub(crate) struct Ledger {
     pub(crate) shared: Arc<Shared>,
     pub(crate) search: Arc<Search>,
+    pub(crate) unfiled: Unfiled,
     planner: Planner,
     is_unscrubbed: bool,
 }
@@ -55,7 +57,14 @@ impl Ledger {
             offers: Mutex::default(),
         });
         let planner = Planner::offline(facts::standing(db).await?);
-        Ok(Self { shared, search: Arc::new(Search::load(db).await?), planner, is_unscrubbed })
+        let unfiled = Unfiled::load(db).await?;
+        Ok(Self {
+            shared,
+            unfiled,
+            search: Arc::new(Search::load(db).await?),
+            planner,
+            is_unscrubbed,
+        })
     }
 }
 
@@ -106,6 +115,7 @@ pub(crate) async fn write(
     if let Some(listener) = shared.listener.get() {
         listener(&Commit { after, changes: &changes });
     }
+    sets::file_when_due(session, &changes).await;
     Ok(outcomes)
 }
 

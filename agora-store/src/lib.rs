@@ -40,6 +40,7 @@ mod rows;
 mod script;
 mod search;
 mod select;
+mod sets;
 mod store;
 mod tidy;
 mod transport_state;

@@ -20,6 +20,7 @@ pub(crate) async fn run(db: &mut SqliteConnection) -> sqlx::Result<()> {
     db.execute("BEGIN IMMEDIATE").await?;
     fill_columns(db).await?;
     link_revisions(db).await?;
+    crate::sets::fill(db).await?;
     db.execute("COMMIT").await.map(drop)
 }
 

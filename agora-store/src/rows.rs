@@ -24,7 +24,7 @@ const POSITION_SHIFT: u32 = 21;
 const LENGTH_SHIFT: u32 = 4;
 
 /// Only references that were missing on arrival are looked up again.
-const IS_DANGLING: &str = "
+pub(crate) const IS_DANGLING: &str = "
     CASE WHEN b.awaited IS NULL THEN 0 ELSE EXISTS (
         SELECT 1 FROM json_each(b.awaited) AS a CROSS JOIN records AS own ON own.record = b.record
         WHERE NOT EXISTS (SELECT 1 FROM bodies CROSS JOIN records USING (record)

@@ -14,6 +14,8 @@ tests:
       - { series: 'agora_matrix_rooms_stalled{instance="ill"}', values: 0x20 }
       - { series: 'agora_matrix_rooms_held{instance="ill"}', values: 1x20 }
       - { series: 'agora_matrix_rooms_blocked{instance="ill"}', values: 0x20 }
+      - { series: 'agora_peers{instance="ill",state="differs"}', values: 1x20 }
+      - { series: 'agora_peers{instance="well",state="catching-up"}', values: 1x20 }
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -21,3 +23,4 @@ tests:
           - { labels: '{alertname="AgoraServerErrors",instance="ill"}', value: 1 }
           - { labels: '{alertname="AgoraIngestSlow",instance="ill"}', value: 1 }
           - { labels: '{alertname="AgoraRecoveryBlocked",instance="ill"}', value: 1 }
+          - { labels: '{alertname="AgoraPeerOutOfStep",instance="ill"}', value: 1 }

@@ -72,6 +72,13 @@ groups:
         annotations:
           summary: The mirror has been behind its upstream for 30 minutes.
 
+      - alert: AgoraPeerOutOfStep
+        expr: agora_peers{state=~"differs|unreachable"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A peer is unreachable, or records were refused. `agora admin status` says why.
+
       - alert: AgoraNeedsAttention
         expr: agora_attention > 0
         for: 30m

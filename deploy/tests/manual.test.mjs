@@ -47,6 +47,7 @@ const PAGES = {
     prints: "0 problems",
   },
   "docs/recipes.md": { fill: { "'cat >>urgent.jsonl'": "cat" }, prints: '"The cellar is flooding"' },
+  "docs/peers.md": { given: "PEER=$AGORA_RELAY", prints: "0 pulled" },
   "docs/records.md": { given: "agora key new --out me.pem" },
   "docs/router.md": { prints: "alice: Hi" },
   "docs/scoped-claims.md": {

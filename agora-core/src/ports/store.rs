@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::scan::{Census, Revisions, Row, Scan, Selection, Slice, Which};
-use super::{Cosignings, Edit, Key, Outbox, Position, StoreError, TopicLogs, TransportState};
+use super::{Cosignings, Edit, Key, Outbox, Position, Sets, StoreError, TopicLogs, TransportState};
 use crate::plan::{Changes, Decision, Planner, Tombstone, Write};
 use crate::policy::{Cohort, Protections, Tally};
 use crate::{Fingerprint, Outcome, RecordId, Topic, TopicPattern, Trouble};
@@ -19,7 +19,7 @@ pub type RunId = [u8; 16];
 /// After an `Err` it is absent or there as a whole, so the call can be repeated. Dropping the
 /// future may or may not cancel it.
 #[async_trait]
-pub trait Store: Cosignings + TopicLogs + Outbox + TransportState {
+pub trait Store: Cosignings + TopicLogs + Outbox + Sets + TransportState {
     /// The last position given out and on disk. It moves before any caller is answered.
     fn head(&self) -> Position;
 
@@ -209,6 +209,12 @@ pub struct TopicSummary {
     /// Whether it is for token holders alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub protected: bool,
+    /// Whether it is protected, and is sent to other relays all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
+    /// Negentropy's fingerprint of all its records, in base64url. A store leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
 }
 
 /// How much a store holds and takes.

@@ -116,6 +116,14 @@ impl Relay {
         let gone = gone.into_iter().filter(|one| self.lets_read(&one.topic, caller));
         answer.gone =
             gone.filter(|one| unknown.remove(&one.id)).map(|t| (t.id, t.reason)).collect();
+        // A topic's log remembers an evicted record for longer than its tombstone does.
+        let rest: Vec<_> = unknown.iter().copied().collect();
+        let departed = if rest.is_empty() { Vec::new() } else { self.store.departed(&rest).await? };
+        for (id, topic) in departed {
+            if self.lets_read(&topic, caller) && unknown.remove(&id) {
+                answer.gone.insert(id, Removal::RetentionExpired);
+            }
+        }
         answer.unknown = unknown.into_iter().collect();
 
         let mut room = if brief { 0 } else { MAX_BYTES };

@@ -14,7 +14,7 @@ use super::{Relay, Served};
 use crate::cursor::Cursors;
 use crate::entry::IndexEntry;
 use crate::ports::{Commit, Place, Position, Scan, Selection, StoreError, Which};
-use crate::{Filter, Fingerprint, Order, Scope};
+use crate::{Filter, Fingerprint, Order, Scope, Topic};
 
 /// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -74,6 +74,11 @@ pub(super) struct Interest {
 }
 
 impl Relay {
+    /// Whether an open stream names `topic`.
+    pub fn has_subscribers(&self, topic: &Topic) -> bool {
+        self.feeds.0.lock().followers.name(topic)
+    }
+
     /// About [`DELIVERY_BYTES`] of the log, from the store.
     pub(super) async fn read_log(
         &self,

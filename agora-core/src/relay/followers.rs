@@ -29,6 +29,10 @@ impl<T> Followers<T> {
         self.edit(scope, |list| list.retain(|other| !Arc::ptr_eq(other, follower)));
     }
 
+    pub(super) fn name(&self, topic: &Topic) -> bool {
+        self.topics.contains_key(topic)
+    }
+
     /// A list for each followed scope that holds `entry`.
     pub(super) fn of(&self, entry: &IndexEntry) -> impl Iterator<Item = &[Arc<T>]> {
         let key = entry.topic.as_str();

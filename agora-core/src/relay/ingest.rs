@@ -90,6 +90,7 @@ impl Relay {
         let named = match origin {
             Origin::Submitted { topic, .. } => topic.as_ref(),
             Origin::Replica { topic, .. } => Some(topic),
+            Origin::Pulled { .. } => None,
         };
         let record = VerifiedRecord::parse(text).inspect_err(|one| reject(one, named, None))?;
         let record = record.with_signer_named();
@@ -207,7 +208,9 @@ impl Relay {
 
     /// The transports that `record` would leave by.
     fn carriers(&self, record: &Record, origin: &Origin) -> &[Arc<dyn Transport>] {
-        let is_ours = !self.transports.is_empty() && matches!(origin, Origin::Submitted { .. });
+        let is_news =
+            matches!(origin, Origin::Submitted { .. } | Origin::Pulled { is_news: true, .. });
+        let is_ours = is_news && !self.transports.is_empty();
         if is_ours && self.lets_leave(record.topic()) { &self.transports } else { &[] }
     }
 

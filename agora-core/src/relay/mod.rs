@@ -1,6 +1,7 @@
 //! The relay: one policy, joined to the ports.
 
 mod activity;
+mod comparing;
 mod feeds;
 mod followers;
 mod forecast;
@@ -15,6 +16,7 @@ mod reading;
 mod retractions;
 mod review;
 mod signing;
+mod stuck;
 mod subscription;
 mod sweep;
 mod tail;
@@ -32,6 +34,7 @@ use parking_lot::Mutex;
 
 use self::activity::Rejections;
 pub use self::activity::{Activity, Rejection, Sweep};
+pub use self::comparing::{Lookup, RawRecord};
 pub use self::feeds::Delivery;
 use self::feeds::Feeds;
 pub use self::forecast::{Forecast, TopicForecast};

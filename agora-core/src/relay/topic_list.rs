@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Relay;
 use crate::ports::{TopicSummary, Which};
-use crate::{Caller, Query, Refusal, Rights, Scope, Topic, TopicPattern, cursor};
+use crate::{Caller, Query, Refusal, Rights, Scope, Topic, TopicPattern, b64, cursor};
 
 /// Bounds the work for one page, however many topics the caller may not see.
 const MAX_READS: usize = 20;
@@ -49,11 +49,17 @@ impl Relay {
                 }
                 after = Some(summary.topic.clone());
                 let protected = self.is_protected(&summary.topic);
-                topics.extend(readable.then_some(TopicSummary { protected, ..summary }));
+                let shared = protected && self.lets_leave(&summary.topic);
+                topics.extend(readable.then_some(TopicSummary { protected, shared, ..summary }));
             }
             if is_last {
-                return Ok(TopicList { topics, next_cursor: None });
+                after = None;
+                break;
             }
+        }
+        let keys: Vec<_> = topics.iter().map(|summary| summary.topic.clone()).collect();
+        for (summary, sum) in topics.iter_mut().zip(self.store.sums(&keys).await?) {
+            summary.fingerprint = Some(b64::encode(sum.fingerprint()));
         }
         Ok(TopicList { topics, next_cursor: after.map(|topic| cursor::seal(&topic, PURPOSE, key)) })
     }

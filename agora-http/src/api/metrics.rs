@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use agora_core::Cause;
-use agora_core::ports::{Disk, Gauge};
+use agora_core::ports::{Disk, Gauge, PeerState};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -62,6 +62,17 @@ async fn metrics(State(api): Shared) -> Answer {
         degraded.get_or_create(&[("cause", cause.to_string())]).set(1);
     }
     registry.register("degraded", "1 for each cause that keeps the status from ok", degraded);
+    let peers = Family::<[(&str, &str); 1], gauge::Gauge>::default();
+    for (state, name) in [
+        (PeerState::InStep, "in-step"),
+        (PeerState::CatchingUp, "catching-up"),
+        (PeerState::Differs, "differs"),
+        (PeerState::Unreachable, "unreachable"),
+    ] {
+        let count = snapshot.peers.iter().filter(|peer| peer.state == state).map(|_| 1).sum();
+        peers.get_or_create(&[("state", name)]).set(count);
+    }
+    registry.register("peers", "Peers, and a mirror's upstream, by state", peers);
     for Gauge { name, help, value } in gauges(&api, snapshot, disk) {
         registry.register(name, help, ConstGauge::new(value));
     }
@@ -101,7 +112,7 @@ fn register_counters(registry: &mut Registry, meters: &Meters, snapshot: &Snapsh
 #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every value as a double")]
 fn gauges(api: &Api, snapshot: Snapshot, disk: Disk) -> Vec<Gauge> {
     let is_failing = !snapshot.causes().is_disjoint(&[Cause::DiskFull, Cause::StoreFailing].into());
-    let Snapshot { usage, vault, backlog, activity, transport, troubles } = snapshot;
+    let Snapshot { usage, vault, backlog, activity, transport, troubles, .. } = snapshot;
     let waited = backlog.oldest_pending_at.map(|since| api.relay.now().duration_since(since));
     let counts = [
         (

@@ -2,6 +2,7 @@
 
 mod audit;
 mod bodies;
+mod comparing;
 mod console;
 mod downloads;
 mod error;
@@ -18,6 +19,7 @@ mod openapi;
 mod operator;
 mod pages;
 mod prefix;
+mod publications;
 mod reach;
 mod records;
 mod retention;
@@ -34,7 +36,7 @@ mod visitor;
 use std::sync::Arc;
 use std::time::Instant;
 
-use agora_core::ports::TransportControl;
+use agora_core::ports::{PeerList, TransportControl};
 use agora_core::vault::Vault;
 use agora_core::{Code, Relay};
 use axum::extract::State;
@@ -64,6 +66,8 @@ pub struct ApiParts {
     pub relay: Arc<Relay>,
     /// Its vault.
     pub vault: Arc<Vault>,
+    /// The relays that it keeps in step with.
+    pub peers: Arc<dyn PeerList>,
     /// Its ties to a Node.
     pub host: Host,
     /// `canonical`, `cache` or `origin`, for the status.
@@ -82,6 +86,7 @@ pub struct ApiParts {
 pub struct Api {
     relay: Arc<Relay>,
     vault: Arc<Vault>,
+    peers: Arc<dyn PeerList>,
     host: Host,
     role: &'static str,
     backend: &'static str,
@@ -98,11 +103,12 @@ pub struct Api {
 impl Api {
     /// Joins the parts.
     pub fn new(parts: ApiParts) -> Self {
-        let ApiParts { relay, vault, host, role, backend, tokens, limits, exposure } = parts;
+        let ApiParts { relay, vault, peers, host, role, backend, tokens, limits, exposure } = parts;
         let (throttle, meters) = (Throttle::new(&limits), Meters::new());
         Self {
             relay,
             vault,
+            peers,
             host,
             role,
             backend,
@@ -146,11 +152,13 @@ fn routes() -> Routes {
         .merge(pages::routes())
         .merge(streams::routes())
         .merge(topics::routes())
+        .merge(comparing::routes())
         .merge(logs::routes())
         .merge(vault::routes())
         .merge(host::routes())
         .merge(operator::routes())
         .merge(named_tokens::routes())
+        .merge(publications::routes())
         .merge(retention::routes())
         .merge(matrix::routes())
         .merge(status::routes())

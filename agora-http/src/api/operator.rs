@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::bodies::{BatchBody, DecisionsBody, RejectionsBody};
 use super::error::Answer;
 use super::extract::{self, IdInPath, Params, Segments};
-use super::openapi::{IdParam, TopicParam};
+use super::openapi::IdParam;
 use super::visitor::Visitor;
 use super::{Routes, Shared};
 
@@ -170,17 +170,27 @@ async fn rejections(
     Json(json!({ "rejections": api.relay.rejections(limit.unwrap_or(100)) }))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ProtectParams {
+    /// The topic key.
+    topic: String,
+    /// It comes from a relay that protects it. Only `share_protected_topics` then opens it.
+    pulled: Option<bool>,
+}
+
 /// Protect a topic
 ///
 /// It is then read only with a token and sent nowhere, until a rule says `read = "public"`.
 #[utoipa::path(
-    post, path = "/v1/agora/operator/protect", tag = "operator", params(TopicParam),
+    post, path = "/v1/agora/operator/protect", tag = "operator", params(ProtectParams),
     security(("token" = [])), responses((status = 204, description = "It is protected"))
 )]
 async fn protect(
     State(api): Shared,
-    Params(TopicParam { topic }): Params<TopicParam>,
+    Params(ProtectParams { topic, pulled }): Params<ProtectParams>,
 ) -> Answer<StatusCode> {
-    api.relay.protect(extract::topic(&topic)?, Protection::REQUESTED).await?;
+    let why = if pulled == Some(true) { Protection::PULLED } else { Protection::REQUESTED };
+    api.relay.protect(extract::topic(&topic)?, why).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use agora_core::policy::{Policy, Readers};
-use agora_core::ports::{Backlog, StoreError, TransportReport, Usage};
+use agora_core::ports::{Backlog, PeerReport, StoreError, TransportReport, Usage};
 use agora_core::vault::Holdings;
 use agora_core::{Activity, Cause, Trouble};
 use axum::extract::State;
@@ -29,22 +29,26 @@ pub(super) struct Snapshot {
     pub(super) backlog: Backlog,
     pub(super) activity: Activity,
     pub(super) transport: Option<TransportReport>,
+    pub(super) peers: Vec<PeerReport>,
     /// What needs the operator.
     pub(super) troubles: Vec<Trouble>,
 }
 
 impl Snapshot {
-    pub(super) async fn take(Api { relay, vault, .. }: &Api) -> Result<Self, StoreError> {
+    pub(super) async fn take(Api { relay, vault, peers, .. }: &Api) -> Result<Self, StoreError> {
         let backlog = relay.store().backlog().await?;
         let reports = join_all(relay.transports().iter().map(|one| one.report())).await;
         let mut troubles = [relay.troubles(&backlog), vault.troubles()].concat();
         troubles.extend(reports.iter().flat_map(|report| report.troubles.clone()));
+        let peers = peers.reports();
+        troubles.extend(peers.iter().filter_map(PeerReport::trouble));
         Ok(Self {
             usage: relay.store().usage().await?,
             vault: vault.holdings().await?,
             backlog,
             activity: relay.activity(),
             transport: reports.into_iter().next(),
+            peers,
             troubles,
         })
     }
@@ -92,6 +96,9 @@ async fn status(State(api): Shared, Extension(visitor): Extension<Visitor>) -> A
         "transport": transport,
         "passport": passport,
     });
+    if view.trusted {
+        status["peers"] = json!(snapshot.peers);
+    }
     if api.shows_totals(visitor) {
         status["causes"] = json!(causes);
         status["storage"] = storage(&api, snapshot.usage, view).await?;

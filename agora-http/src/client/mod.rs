@@ -3,6 +3,7 @@
 
 mod answer;
 mod batch_size;
+mod comparing;
 mod daemon;
 mod identity;
 mod logs;

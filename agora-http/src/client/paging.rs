@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use agora_core::ports::TopicSummary;
-use agora_core::{Digest, Topic, TopicList};
+use agora_core::{Digest, Query, Topic, TopicList};
 
 use super::{Client, ClientError, garbled};
 
@@ -85,7 +85,7 @@ impl TopicPages {
             return Ok(None);
         }
         let TopicList { topics, next_cursor } =
-            self.client.topics(&self.prefix, self.paging.since()).await?;
+            self.client.topics(&self.prefix, self.paging.since(), Query::MAX_LIMIT).await?;
         self.paging.advance(topics.len(), next_cursor)?;
         // This list's cursors are encrypted anew each time, so only the keys show a repeat.
         for summary in &topics {

@@ -98,9 +98,11 @@ impl Client {
         &self,
         prefix: &str,
         since: Option<&str>,
+        limit: usize,
     ) -> Result<TopicList, ClientError> {
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
-        let query = [("limit", Some("500")), ("prefix", prefix), ("since", since)];
+        let limit = limit.to_string();
+        let query = [("limit", Some(&*limit)), ("prefix", prefix), ("since", since)];
         self.call_json(|| self.request(Method::GET, &["topics"]).query(&query)).await
     }
 

@@ -133,6 +133,10 @@ impl Client {
                 Err(ClientError::Refused(Refused { status: 413, .. })) if batch.len() > 1 => {
                     self.batch_size.lock().handle_too_large(bytes);
                 }
+                // As from a proxy. It is this record's refusal, and must not hold up the others.
+                Err(ClientError::Refused(refused @ Refused { status: 413, .. })) => {
+                    return Ok(vec![Err(refused)]);
+                }
                 Err(error) => {
                     if error.pause(RETRY, 0) > SLOW || may_be_a_timeout(&error) {
                         self.batch_size.lock().handle_too_slow(bytes);

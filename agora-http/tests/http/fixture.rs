@@ -16,7 +16,7 @@ use agora_http::client::Client;
 use agora_http::{
     Api, ApiParts, ClientToken, Exposure, Host, Limits, Listener, Token, Tokens, tls,
 };
-use agora_peer::Mirror;
+use agora_peer::{Mirror, Peer, Peers};
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use jiff::Timestamp;
 use reqwest::{Method, RequestBuilder};
@@ -93,6 +93,9 @@ pub(crate) struct Setup {
     pub(crate) limits: Limits,
     pub(crate) client_token: Option<&'static str>,
     pub(crate) mirror: Option<Mirror>,
+    pub(crate) peers: Vec<Peer>,
+    /// Of its key, which must differ from its peers'.
+    pub(crate) seed: u8,
     pub(crate) host: Host,
     /// Of a relay that was stopped.
     pub(crate) stopped: Option<Stopped>,
@@ -105,6 +108,7 @@ pub(crate) struct Stopped {
 
 pub(crate) struct TestRelay {
     pub(crate) relay: Arc<Relay>,
+    pub(crate) peers: Arc<Peers>,
     pub(crate) clock: Arc<ManualClock>,
     pub(crate) address: SocketAddr,
     pub(crate) operator_token: Token,
@@ -126,7 +130,7 @@ impl TestRelay {
     }
 
     pub(crate) async fn with(setup: Setup) -> Self {
-        let Setup { policy, limits, client_token, mirror, host, stopped } = setup;
+        let Setup { policy, limits, client_token, mirror, peers, seed, host, stopped } = setup;
         let Stopped { folder, address } = stopped.unwrap_or_else(|| Stopped {
             folder: TempDir::new().unwrap(),
             address: ([127, 0, 0, 1], 0).into(),
@@ -136,7 +140,7 @@ impl TestRelay {
         store.search_in(vec![TopicPattern::default()].into()).await.unwrap();
         let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
         // A mirror must differ from its upstream.
-        let key = key(if mirror.is_some() { 100 } else { 0 });
+        let key = key(if mirror.is_some() { 100 } else { seed });
         std::fs::write(folder.path().join(DataDir::KEY), key.to_pem()).unwrap();
         data_dir.complete().unwrap();
         let (clock, mirror) = (Arc::new(ManualClock::new(start_time())), mirror.map(Arc::new));
@@ -154,7 +158,9 @@ impl TestRelay {
             client_token.map(|token| ClientToken::new(Token::new(token), None).unwrap());
         let (operator_token, is_private) =
             (Token::new(OPERATOR), limits.trusted_proxies.is_empty());
+        let peers = Arc::new(Peers::new(peers, mirror.clone()));
         let api = Api::new(ApiParts {
+            peers: peers.clone(),
             relay: relay.clone(),
             vault: Arc::new(Vault::new(relay.clone(), vault.clone())),
             host,
@@ -166,6 +172,8 @@ impl TestRelay {
         });
         let (shutdown, mut tasks) = (CancellationToken::new(), JoinSet::new());
         tasks.spawn(listener.serve(api.into_routes(), shutdown.clone()));
+        let peering = shutdown.clone().run_until_cancelled_owned(peers.clone().run(relay.clone()));
+        tasks.spawn(async { _ = peering.await });
         if let Some(mirror) = mirror {
             let running = shutdown.clone().run_until_cancelled_owned(mirror.run(relay.clone()));
             tasks.spawn(async { _ = running.await });
@@ -173,7 +181,19 @@ impl TestRelay {
         let http =
             reqwest::Client::builder().tls_backend_preconfigured(tls::trusting(None).unwrap());
         let http = http.no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().unwrap();
-        Self { relay, clock, address, operator_token, store, vault, http, shutdown, tasks, folder }
+        Self {
+            relay,
+            peers,
+            clock,
+            address,
+            operator_token,
+            store,
+            vault,
+            http,
+            shutdown,
+            tasks,
+            folder,
+        }
     }
 
     /// Stops the relay, and verifies everything that it has stored.

@@ -2,7 +2,9 @@
 
 use std::net::SocketAddr;
 
+use agora_core::plan::Action;
 use agora_core::policy::Policy;
+use agora_core::ports::PeerState;
 use agora_core::{Author, RecordId};
 use agora_peer::Mirror;
 use serde_json::{Value, json};
@@ -10,17 +12,14 @@ use tempfile::TempDir;
 
 use crate::fixture::{
     OPERATOR, Setup, Stopped, TestRelay, answer, by, client_of, comment, eventually, key, settings,
-    topic,
 };
+use crate::peers::{arrival, comes_to, holds};
 
 const PAGE: &str = "topics/t/records?limit=500";
 
 fn mirroring(upstream: SocketAddr) -> Setup {
-    Setup { mirror: Some(Mirror::new(client_of(upstream), &[topic("t")], 1)), ..Setup::default() }
-}
-
-async fn arrival(relay: &TestRelay, id: RecordId) {
-    eventually(async || answer(relay.get(&format!("records/{id}"))).await.0 == 200).await;
+    let mirror = Some(Mirror::new(client_of(upstream), settings(json!(["t"])), 1));
+    Setup { mirror, ..Setup::default() }
 }
 
 async fn status(relay: &TestRelay) -> Value {
@@ -33,7 +32,7 @@ async fn state(relay: &TestRelay, id: RecordId) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn it_catches_up_follows_and_resumes_from_its_cursor() {
+async fn it_catches_up_in_order_follows_and_fetches_nothing_twice() {
     let upstream = TestRelay::start().await;
     let history = upstream.publish_all((0..510).map(|n| comment("t", n))).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
@@ -52,18 +51,57 @@ async fn it_catches_up_follows_and_resumes_from_its_cursor() {
 }
 
 #[tokio::test]
-async fn it_follows_a_bounded_number_of_topics_on_first_read() {
+async fn topics_that_do_not_exist_make_way_and_a_lack_of_room_is_told() {
     let upstream = TestRelay::start().await;
     let id = upstream.publish(comment("asked", "hello")).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
-    for key in ["local/x", "asked", "one-too-many"] {
+    let read = async |key: &str| {
         let read = mirror.get(&format!("topics/{key}/records")).bearer_auth(OPERATOR);
         assert_eq!(answer(read).await.0, 200);
-    }
+    };
+    let follows = async |key: &str| {
+        status(&mirror).await["transport"]["details"]["unlisted_topics"] == json!([key])
+    };
+    read("typo").await;
+    eventually(async || follows("typo").await).await;
+    read("asked").await;
+    read("local/x").await;
     arrival(&mirror, id).await;
-    let followed = status(&mirror).await["transport"]["details"]["topics"].take();
-    assert_eq!(followed.as_object().unwrap().keys().collect::<Vec<_>>(), ["asked", "t"]);
-    assert_eq!(status(&mirror).await["causes"], json!(["transport_at_limit"]));
+    read("one-too-many").await;
+    eventually(async || status(&mirror).await["causes"] == json!(["transport_at_limit"])).await;
+    assert!(follows("asked").await);
+}
+
+#[tokio::test]
+async fn what_it_held_before_goes_upstream_in_listed_topics() {
+    let (upstream, alone) = (TestRelay::start().await, TestRelay::start().await);
+    let past =
+        alone.publish_all(["t", "t", "t", "u"].iter().zip(0..).map(|(k, n)| comment(k, n))).await;
+    let stopped = Some(alone.stop().await);
+    let mirror = TestRelay::with(Setup { stopped, ..mirroring(upstream.address) }).await;
+    comes_to(&mirror, PeerState::InStep).await;
+    assert_eq!(upstream.ids(PAGE).await, past[..3]);
+    assert!(!holds(&upstream, past[3]).await);
+}
+
+#[tokio::test]
+async fn what_is_refused_for_good_is_listed_until_it_is_dismissed() {
+    let upstream = TestRelay::start().await;
+    let id = upstream.publish(comment("u", "erased")).await;
+    upstream.relay.moderate(id, Action::Erase).await.unwrap();
+    let mirror = TestRelay::with(mirroring(upstream.address)).await;
+    mirror.publish(comment("u", "erased")).await;
+    let operate =
+        |action| mirror.post(&format!("operator/publications/{action}")).bearer_auth(OPERATOR);
+    for action in ["retry", "dismiss"] {
+        eventually(async || state(&mirror, id).await == "rejected-permanent").await;
+        let listed = answer(mirror.get("operator/publications").bearer_auth(OPERATOR)).await.1;
+        assert_eq!(listed["publications"][0]["reason"], "record_gone");
+        assert_eq!(answer(operate(action)).await.0, 204);
+    }
+    assert_eq!(upstream.relay.rejections(10).len(), 2);
+    assert_eq!(state(&mirror, id).await, "not-requested");
+    assert_eq!(status(&mirror).await["status"], "ok");
 }
 
 #[tokio::test]
@@ -77,11 +115,11 @@ async fn it_admits_each_record_itself() {
     let mirror = TestRelay::with(Setup { policy, ..mirroring(upstream.address) }).await;
     arrival(&mirror, welcome).await;
     assert_eq!(mirror.ids(PAGE).await, [welcome]);
-    assert_eq!(status(&mirror).await["transport"]["details"]["topics"]["t"]["refused"], 1);
+    assert_eq!(comes_to(&mirror, PeerState::Differs).await.refused, 1);
 }
 
 #[tokio::test]
-async fn it_starts_over_when_the_upstream_was_restored() {
+async fn it_and_an_upstream_that_was_restored_fill_each_other() {
     let upstream = TestRelay::start().await;
     let kept = upstream.publish(comment("t", "in the backup")).await;
     let folder = TempDir::new().unwrap();
@@ -95,6 +133,7 @@ async fn it_starts_over_when_the_upstream_was_restored() {
     let at_a_reused_position = restored.publish(comment("t", "after the restore")).await;
     arrival(&mirror, at_a_reused_position).await;
     assert_eq!(mirror.ids(PAGE).await, [kept, lost, at_a_reused_position]);
+    arrival(&restored, lost).await;
 }
 
 #[tokio::test]
@@ -102,12 +141,14 @@ async fn it_reports_what_the_upstream_pruned() {
     let retention = settings(json!({ "rules": [{ "max_count": 1 }] }));
     let upstream = TestRelay::with_policy(Policy { retention, ..Policy::default() }).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
+    comes_to(&mirror, PeerState::InStep).await;
     arrival(&mirror, upstream.publish(comment("t", "copied")).await).await;
     let stopped = Some(mirror.stop().await);
     let later = upstream.publish_all([comment("t", "evicted"), comment("t", "kept")]).await;
     upstream.relay.sweep().await;
     let mirror = TestRelay::with(Setup { stopped, ..mirroring(upstream.address) }).await;
-    arrival(&mirror, later[1]).await;
+    comes_to(&mirror, PeerState::InStep).await;
+    assert!(holds(&mirror, later[1]).await);
     assert!(status(&mirror).await["attention"].to_string().contains("evicted records"));
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{
     OPERATOR, Setup, TestRelay, about, answer, by, client_of, comment, eventually, refusal,
-    settings, topic,
+    settings,
 };
 
 const PAGE: &str = "topics/t/records";
@@ -46,7 +46,8 @@ async fn a_mirror_protects_what_its_upstream_comes_to_protect() {
     let upstream = TestRelay::start().await;
     let url = format!("http://{}", upstream.address).parse().unwrap();
     let client = Client::new(url, tls::trusting(None).unwrap(), Some(OPERATOR)).unwrap();
-    let (mirror, policy) = (Some(Mirror::new(client, &[topic("t")], 0)), reading("public"));
+    let (mirror, policy) =
+        (Some(Mirror::new(client, settings(json!(["t"])), 0)), reading("public"));
     let mirror = TestRelay::with(Setup { policy, mirror, ..Setup::default() }).await;
     let open = upstream.publish(comment("t", "open")).await;
     eventually(async || mirror.ids(PAGE).await == [open]).await;
@@ -62,7 +63,7 @@ async fn a_mirror_protects_what_its_upstream_comes_to_protect() {
 #[tokio::test]
 async fn what_waits_is_kept_back_once_it_is_protected_or_hidden() {
     let stopped = TestRelay::start().await.stop().await;
-    let mirror = Some(Mirror::new(client_of(stopped.address), &[], 0));
+    let mirror = Some(Mirror::new(client_of(stopped.address), Vec::new(), 0));
     let relay = TestRelay::with(Setup { mirror, ..Setup::default() }).await;
     let [protected, hidden, plain] = relay
         .publish_all(["t", "u", "u"].iter().zip(0..).map(|(key, n)| comment(key, n)))

@@ -129,7 +129,7 @@ impl Publisher {
         // The records behind this one would fare no better.
         tracing::warn!(topic = %record.topic, reason.code, "a topic's publications are blocked");
         let setback = Some(Setback::Topics(publication(Blocked, Some(reason), 0)));
-        Reply { publications: Vec::new(), rest: Some(PATIENT.first), setback }
+        Reply { rest: Some(PATIENT.first), setback, ..Reply::default() }
     }
 
     /// No homeserver, or a limit on the account, is the same for every room.
@@ -148,7 +148,7 @@ fn reply(record: &Outgoing, verdict: Verdict) -> Reply {
         Verdict::Wait { refusals, rest, cause } => {
             let waiting =
                 publication(Pending, Some(Reason::new("matrix-waiting", cause)), refusals);
-            return Reply { publications: vec![waiting], rest, setback: None };
+            return Reply { publications: vec![waiting], rest, ..Reply::default() };
         }
         Verdict::Block(reason) => (Blocked, reason),
         Verdict::Reject(reason) => (RejectedPermanent, reason),

@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::display::{Format, plain};
 use super::moderation::{ModerationCommand, Records};
 use super::retention::RetentionCommand;
+use super::publications::PublicationsCommand;
 use super::rooms::MatrixAdmin;
 use super::token::TokenCommand;
 use crate::output;
@@ -67,6 +68,8 @@ pub(crate) enum AdminCommand {
     Retention(RetentionCommand),
     #[command(subcommand)]
     Token(TokenCommand),
+    #[command(subcommand)]
+    Publications(PublicationsCommand),
     Matrix(MatrixAdmin),
 }
 
@@ -94,6 +97,7 @@ impl AdminCommand {
                     "The topic has a new log. Tell its auditors to add --accept-reset once.",
                 )?)
             }
+            Self::Publications(command) => command.run().await,
             Self::Matrix(command) => command.run().await,
             Self::Retention(command) => command.run().await,
             Self::Token(command) => command.run().await,
@@ -176,6 +180,12 @@ fn print_status(status: &Value) -> anyhow::Result<()> {
     rows.push(("vkey", text("/witness_vkey")));
     for witness in status["witnesses"].as_array().into_iter().flatten() {
         rows.push(("witness", format!("{}, {}", plain(&witness["url"]), plain(&witness["state"]))));
+    }
+    for number in 0..status["peers"].as_array().map_or(0, Vec::len) {
+        let peer = format!("/peers/{number}");
+        let [url, state] = ["url", "state"].map(|name| text(&format!("{peer}/{name}")));
+        let counts = texts(&peer, &["pulled", "pushed", "withheld", "gone", "refused"]);
+        rows.push(("peer", format!("{url}: {state}, {counts}")));
     }
     rows.push(("passport", text("/passport/state")));
     Ok(rows

@@ -61,7 +61,7 @@ impl Source {
 }
 
 /// Only on this machine is plain HTTP safe to assume.
-fn relay_url(text: &str) -> anyhow::Result<Url> {
+pub(super) fn relay_url(text: &str) -> anyhow::Result<Url> {
     if text.contains("://") {
         return Ok(text.parse()?);
     }

@@ -89,7 +89,7 @@ impl Sources {
         });
         // The value of an unknown key could be a secret that was put in the wrong place.
         let hidden =
-            problem.starts_with("unknown field") || value.is_object() || key.ends_with("_url");
+            problem.starts_with("unknown field") || value.is_object() || key.ends_with("url");
         let value = if hidden { String::new() } else { format!(" = {:.100}", value.to_string()) };
         let source = self.source_of(key.split('[').next().unwrap_or_default());
         anyhow!("{source}: {key}{value}: {}", problem.replace("unknown field", "unknown key"))

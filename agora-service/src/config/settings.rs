@@ -8,12 +8,14 @@ use agora_core::policy::{
     AclRule, NymPolicy, Policy, Retention, RevokedId, Rules, ScopedClaimPolicy, Withdrawals,
 };
 use agora_core::vault::VaultPolicy;
-use agora_core::{Author, Topic, TopicPattern};
+use agora_core::{Author, TopicPattern};
 use agora_http::{Limits, Network};
 use agora_matrix::{CarrierVersion, OwnedServerName};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use url::Url;
+
+use super::PeerSettings;
 
 pub(crate) const DEFAULT_DATA_DIR: &str = "agora-data";
 
@@ -30,7 +32,7 @@ pub(crate) struct Settings {
     pub(crate) tls_key_file: Option<PathBuf>,
     pub(crate) trusted_proxies: Vec<Network>,
     pub(crate) public_metrics: bool,
-    pub(crate) canonical_topics: Vec<Topic>,
+    pub(crate) canonical_topics: Vec<TopicPattern>,
     pub(crate) signing_key_file: Option<PathBuf>,
 
     pub(crate) relay_domain: Option<OwnedServerName>,
@@ -46,6 +48,7 @@ pub(crate) struct Settings {
     pub(crate) upstream_token_file: Option<PathBuf>,
     pub(crate) upstream_ca_file: Option<PathBuf>,
     pub(crate) upstream_max_unlisted_topics: usize,
+    pub(crate) peers: Vec<PeerSettings>,
 
     #[serde(with = "humantime_serde")]
     pub(crate) clock_skew: Duration,
@@ -131,6 +134,7 @@ impl Default for Settings {
             upstream_token_file: None,
             upstream_ca_file: None,
             upstream_max_unlisted_topics: 64,
+            peers: Vec::new(),
             clock_skew: policy.clock_skew,
             strict_parent_refs: policy.strict_parent_refs,
             enforce_namespaces: policy.enforce_namespaces,
@@ -177,7 +181,8 @@ impl Settings {
                  set backend = \"local-sqlite\" and role = \"cache\" too"
             );
         }
-        if let Some(topic) = self.canonical_topics.iter().find(|topic| topic.is_local()) {
+        let is_local = |pattern: &&TopicPattern| pattern.as_str().starts_with("local/");
+        if let Some(topic) = self.canonical_topics.iter().find(is_local) {
             anyhow::bail!(
                 "canonical_topics has \"{topic}\": remove it, since local/ never travels"
             );

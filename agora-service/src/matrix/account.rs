@@ -93,7 +93,9 @@ fn config(settings: &Settings) -> anyhow::Result<Config> {
         "peer_relay_domains may name {MAX_PEERS} servers at most"
     );
     ensure!(settings.matrix_cache_max_topics > 0, "matrix_cache_max_topics = 0: give 1 or more");
-    if let Some(topic) = settings.canonical_topics.iter().find(|topic| topic.is_private()) {
+    if let Some(topic) =
+        settings.canonical_topics.iter().find(|one| one.as_str().starts_with("private/"))
+    {
         bail!("canonical_topics has \"{topic}\": remove it, since private/ is never relayed");
     }
     Ok(Config {
@@ -106,7 +108,7 @@ fn config(settings: &Settings) -> anyhow::Result<Config> {
         relay_id: String::new(),
         domain,
         peer_domains: settings.peer_relay_domains.clone(),
-        topics: settings.canonical_topics.clone(),
+        topics: settings.canonical_topics.iter().filter_map(|one| one.topic().cloned()).collect(),
         write_version: settings.matrix_carrier_write_version,
         max_retry_after: Duration::from_millis(ceiling),
         max_read_topics: settings.matrix_cache_max_topics,

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use agora_core::vault::Vault;
 use agora_core::{Identity, Relay, RelayParts, SystemClock};
 use agora_http::{Api, ApiParts, Exposure, Limits, Listener};
+use agora_peer::Peers;
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -48,6 +49,7 @@ impl Serve {
         let env_tokens = EnvTokens::read()?;
         let host = host::configure(&settings, &env_tokens, &shutdown)?;
         let replication = Replication::configure(&settings)?;
+        let peers = Arc::new(Peers::new(settings.peers()?, replication.mirror()));
 
         let data_dir = DataDir::lock(&settings.data_dir)?;
         let limits =
@@ -85,6 +87,7 @@ impl Serve {
         let api = Api::new(ApiParts {
             relay: relay.clone(),
             vault: vault.clone(),
+            peers: peers.clone(),
             host,
             role: settings.role.name(),
             backend: settings.backend.name(),
@@ -104,6 +107,7 @@ impl Serve {
         background.spawn(async move { match logging.keep_witnessed(witnesses).await {} });
         background.spawn(replication.run(relay.clone()));
         background.spawn(agora_store::keep_patrolling(data_dir.path().to_owned(), relay.clone()));
+        background.spawn(replication::keep_in_step(peers.clone(), relay.clone()));
         if let Some(daemon) = daemon {
             let (relay, work) = (relay.clone(), "The task that renews the passport");
             background.spawn(async move {
@@ -118,7 +122,8 @@ impl Serve {
             "the relay is ready"
         );
         let at_start = serde_json::to_value(&settings)?;
-        let reloader = Reloader { hangup, sources: self.sources, at_start, certificate, tokens };
+        let reloader =
+            Reloader { hangup, sources: self.sources, at_start, certificate, tokens, peers };
         let handlers = api.into_routes();
         let channel =
             channel.map(|channel| tokio::spawn(channel.run(relay.clone(), handlers.clone())));

@@ -38,6 +38,7 @@ impl ConfigCommand {
 fn rehearse(settings: &Settings) -> anyhow::Result<()> {
     settings.policy()?;
     settings.witnesses()?;
+    settings.peers()?;
     certificate::read(settings)?;
     let tokens = EnvTokens::read()?;
     host::configure(settings, &tokens, &CancellationToken::new())?;

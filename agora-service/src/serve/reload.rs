@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use agora_core::{Cause, Relay};
 use agora_http::tls::ServerCertificate;
+use agora_peer::Peers;
 use serde_json::Value;
 use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
@@ -21,6 +22,7 @@ pub(super) struct Reloader {
     pub(super) at_start: Value,
     pub(super) certificate: Option<Arc<ServerCertificate>>,
     pub(super) tokens: TokenFiles,
+    pub(super) peers: Arc<Peers>,
 }
 
 impl Reloader {
@@ -42,16 +44,23 @@ impl Reloader {
 
     /// Everything is read before anything is changed.
     async fn reload(&self, relay: &Relay) -> anyhow::Result<()> {
-        let (policy, renewed, now) = block_in_place(|| {
+        let (policy, renewed, now, settings) = block_in_place(|| {
             let settings = self.sources.load()?;
             let (policy, renewed) = (settings.policy()?, certificate::read(&settings)?);
-            anyhow::Ok((policy, renewed, serde_json::to_value(&settings)?))
+            anyhow::Ok((policy, renewed, serde_json::to_value(&settings)?, settings))
         })?;
+        let peers = block_in_place(|| settings.peers())?;
         relay.set_policy(policy).await?;
         let mut reloaded = Settings::POLICY_KEYS.to_vec();
         if let Some((certificate, renewed)) = self.certificate.as_ref().zip(renewed) {
             certificate.replace(renewed);
             reloaded.extend(TLS_KEYS);
+        }
+        self.peers.replace(peers);
+        reloaded.push("peers");
+        if let Some(mirror) = self.peers.mirror() {
+            mirror.relist(settings.canonical_topics.clone());
+            reloaded.push("canonical_topics");
         }
         for (key, value) in now.as_object().into_iter().flatten() {
             if self.at_start[key] != *value && !reloaded.contains(&key.as_str()) {

@@ -7,7 +7,7 @@ use agora_core::ports::{Transport, TransportControl};
 use agora_http::client::Client;
 use agora_http::tls;
 use agora_matrix::Matrix;
-use agora_peer::Mirror;
+use agora_peer::{Mirror, Peers};
 use agora_store::SqliteStore;
 use anyhow::Context;
 
@@ -36,10 +36,14 @@ impl Replication {
                 let upstream = Client::new(url.clone(), trust, token.as_deref())
                     .with_context(|| format!("upstream_url = \"{url}\""))?;
                 let (listed, most) =
-                    (&settings.canonical_topics, settings.upstream_max_unlisted_topics);
+                    (settings.canonical_topics.clone(), settings.upstream_max_unlisted_topics);
                 Ok(Self::Mirror(Arc::new(Mirror::new(upstream, listed, most))))
             }
         }
+    }
+
+    pub(super) fn mirror(&self) -> Option<Arc<Mirror>> {
+        if let Self::Mirror(mirror) = self { Some(mirror.clone()) } else { None }
     }
 
     pub(super) async fn open(
@@ -79,4 +83,9 @@ impl Replication<Arc<Matrix>> {
         };
         relay.health().supervise("The task that replicates", replicate).await;
     }
+}
+
+pub(super) async fn keep_in_step(peers: Arc<Peers>, relay: Arc<Relay>) {
+    let work = "The task that keeps in step with peers";
+    relay.health().supervise(work, || peers.clone().run(relay.clone())).await;
 }

@@ -7,6 +7,7 @@ mod durability;
 mod fixture;
 mod https;
 mod moderation;
+mod peers;
 mod released;
 mod router;
 mod shell;

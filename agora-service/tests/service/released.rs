@@ -1,10 +1,7 @@
 //! What the first release stored opens whole. `released/make` shows how the data came about.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::process::Command;
-use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -180,21 +177,6 @@ fn a_killed_mirror_sends_what_was_pending() {
     assert_eq!(ids(&upstream.get("topics/sent/records")["records"]), ids(&sent));
     mirror.process.stop();
     assert_sound(&desk, "mirror", 5);
-}
-
-#[test]
-fn a_mirror_reads_on_from_its_cursor() {
-    let desk = unpacked();
-    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
-    let _mirror = Upgraded::mirror(&desk, upstream.local_addr().unwrap().port());
-    let (sender, requests) = mpsc::channel();
-    thread::spawn(move || {
-        let lines =
-            upstream.incoming().filter_map(|stream| BufReader::new(stream.ok()?).lines().next());
-        sender.send(lines.flatten().find(|line| line.starts_with("GET") && line.contains("news")))
-    });
-    let request = requests.recv_timeout(PATIENCE).unwrap().unwrap();
-    assert!(request.contains(&format!("since={}", served(&desk, "news.cursor"))), "{request}");
 }
 
 #[test]

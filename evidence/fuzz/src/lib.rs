@@ -6,6 +6,7 @@
 pub mod carrier;
 pub mod channel;
 pub mod cursor;
+pub mod reconcile;
 pub mod record;
 pub mod router;
 pub mod selection;

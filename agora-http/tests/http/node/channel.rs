@@ -56,6 +56,7 @@ impl Node {
         let data_dir = DataDir::lock(folder.path()).unwrap();
         let vault = Arc::new(SqliteVault::open(&data_dir).await.unwrap());
         let api = Api::new(ApiParts {
+            peers: Arc::new(agora_peer::Peers::new(Vec::new(), None)),
             relay: relay.relay.clone(),
             vault: Arc::new(Vault::new(relay.relay.clone(), vault)),
             host: host(),

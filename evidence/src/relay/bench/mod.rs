@@ -5,6 +5,7 @@ mod baseline;
 mod contender;
 mod fanout;
 mod growth;
+mod joining;
 mod meter;
 mod million;
 mod peer;
@@ -65,6 +66,8 @@ enum Scenario {
     Policy,
     /// A mirror's catching up against batch ingest
     Mirror,
+    /// Peers: a first copy of a million records, 100 differences, and 10,000 topics in step
+    Joining,
     /// Pages of 100
     Page,
     /// The newest 20 of a topic, and of a tag
@@ -118,6 +121,7 @@ impl Bench {
             Scenario::Batch => self.batch().await,
             Scenario::Policy => self.policy().await,
             Scenario::Mirror => self.mirror().await,
+            Scenario::Joining => self.joining().await,
             Scenario::Page => self.page().await,
             Scenario::Selections => self.selections().await,
             Scenario::Baseline => self.baseline().await,
