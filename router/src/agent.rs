@@ -86,6 +86,7 @@ impl Agent {
         body: &[u8],
         window: RangeInclusive<i64>,
     ) -> Result<HeaderMap, SigningError> {
-        proof::sign(route, proof::plain_fields(host), body, &self.key, &window)
+        let fields = proof::plain_fields(host, self.card.version());
+        proof::sign(route, fields, body, &self.key, &window)
     }
 }

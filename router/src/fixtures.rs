@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Map, Value};
 
-use crate::{Agent, AgentCard, AgentId, Clock, PrivateKey, Registration, base64url};
+use crate::{Agent, AgentCard, AgentId, Clock, PrivateKey, Registration, WireVersion, base64url};
 
 pub(crate) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() }
@@ -19,11 +19,15 @@ pub(crate) fn registry_key() -> PrivateKey {
 
 /// The same agent for the same number, with a card from [`registry_key`].
 pub(crate) fn agent(number: u8) -> Agent {
+    agent_in(WireVersion::default(), number)
+}
+
+pub(crate) fn agent_in(version: WireVersion, number: u8) -> Agent {
     let key = PrivateKey::from_seed(&[number; 32]);
     let name = format!("agent-{number}").parse().unwrap();
     let registration = Registration::new(name, key.public_key().clone());
     let id = [number; 16].into();
-    let card = AgentCard::issue(&registry_key(), id, &registration, Timestamp::UNIX_EPOCH);
+    let card = AgentCard::issue_in(version, &registry_key(), id, &registration, Timestamp::UNIX_EPOCH);
     Agent::new(card.unwrap(), key).unwrap()
 }
 

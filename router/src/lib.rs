@@ -23,11 +23,15 @@
 //! }
 //! ```
 //!
+//! The Router may lose a message. [`RouterClient::call`] repeats a request until an [`Answerer`]
+//! has answered it.
+//!
 //! [`RouterServer`] and [`RegistryServer`] own no socket. Whoever serves them matches the
 //! [`Route`], bounds the body, and hands over the header fields and the bytes.
 
 mod agent;
 mod base64url;
+mod calls;
 mod client;
 mod clock;
 #[cfg(test)]
@@ -42,8 +46,9 @@ mod version;
 mod wire;
 
 pub use agent::{Agent, KeyMismatch};
+pub use calls::{Answerer, Call, CallError, Incoming, MAX_CALL_BODY_LEN};
 pub use client::{
-    ClientError, Delivery, Inbox, InboxError, Origin, PublishError, RegistryClient, RouterClient,
+    ClientError, Delivery, Inbox, InboxError, Origin, Position, PublishError, RegistryClient, RouterClient,
 };
 pub use clock::{Clock, SystemClock};
 pub use identity::{
@@ -53,7 +58,8 @@ pub use identity::{
 };
 pub use registry::{RegistryServer, StoreError};
 pub use sealed::{Body, Unopenable};
-pub use server::{CardSource, LimitsError, RouterLimits, RouterServer};
+pub use server::{CardSource, LimitsError, RouterLimits, RouterLoad, RouterServer};
+pub use version::WireVersion;
 pub use wire::{
     Lookup, PollCursor, PollRequest, Refusal, RegisterResult, Route, SendMode, SendRequest,
     SigningError, VERSION_FIELD,

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 
-use crate::{AgentCard, AgentId, CardSource, ClientError, InvalidCard, Lookup, RegistryClient};
+use crate::{AgentCard, AgentId, CardSource, ClientError, InvalidCard, Lookup, RegistryClient, WireVersion};
 
 #[async_trait]
 impl CardSource for RegistryClient {
-    async fn card_of(&self, agent: AgentId) -> Result<Option<AgentCard>, ClientError> {
-        Ok(self.fetch(&Lookup::Id(agent)).await?.transpose().unwrap_or_else(|InvalidCard| {
+    async fn card_of(&self, agent: AgentId, version: WireVersion) -> Result<Option<AgentCard>, ClientError> {
+        Ok(self.fetch(&Lookup::Id(agent), version).await?.transpose().unwrap_or_else(|InvalidCard| {
             tracing::warn!(%agent, "the Registry's card is not valid: is the right key pinned?");
             None
         }))

@@ -17,6 +17,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 
+use super::metrics::Responses;
 use crate::shares::{cost_of, holding, remote_client};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -47,6 +48,7 @@ pub(super) struct Gate {
     memory: Pool<Client>,
     largest_result: usize,
     body_time: Duration,
+    pub(super) responses: Responses,
 }
 
 /// A request that has passed the gate.
@@ -68,6 +70,7 @@ impl Gate {
             memory: Pool::new("bytes", memory),
             largest_result,
             body_time: BODY_TIME,
+            responses: Responses::default(),
         }
     }
 
@@ -96,11 +99,13 @@ impl Gate {
             let unread = self.memory.take(permit.claimant, cost_of(result.len()));
             Ok(holding(result.into(), unread.map_err(overloaded)?))
         };
-        match AssertUnwindSafe(work).catch_unwind().await {
+        let response = match AssertUnwindSafe(work).catch_unwind().await {
             Ok(Ok(result)) => json(StatusCode::OK, result),
             Ok(Err(refusal)) => refuse(refusal),
             Err(_panic) => refuse(Refusal::Internal),
-        }
+        };
+        self.responses.count(route, response.status());
+        response
     }
 
     /// Books a poll to its agent, unless that agent has left too many results unread.

@@ -4,6 +4,7 @@
 //! relay's middleware.
 
 mod gate;
+mod metrics;
 
 use std::io;
 use std::net::SocketAddr;
@@ -13,12 +14,13 @@ use std::time::Duration;
 use agora_router::{Refusal, RegistryServer, Route, RouterServer};
 use axum::extract::{Request, State};
 use axum::response::Response;
-use axum::routing::any;
+use axum::routing::{any, get};
 use gate::{Gate, health, refuse};
 
 use crate::{ConnectionLimits, Listener};
 
 const HEALTH_PATH: &str = "/healthz";
+const METRICS_PATH: &str = "/metrics";
 const MAX_REGISTRY_REQUESTS: usize = 256;
 
 /// A slow reader of a large batch holds its memory for this long at most.
@@ -28,6 +30,14 @@ const CONNECTION_REFUSAL: &str = concat!(
     "content-type: application/json\r\n\r\n",
     r#"{"error":"overloaded"}"#,
 );
+
+/// A server's routes, for two listeners.
+pub struct Routes {
+    /// The protocol's.
+    pub wire: axum::Router,
+    /// `/metrics`, which asks for no credentials.
+    pub metrics: axum::Router,
+}
 
 struct App<S> {
     gate: Gate,
@@ -50,25 +60,29 @@ pub fn bind(address: SocketAddr, max_connections: usize) -> io::Result<Listener>
 }
 
 /// The Router's send, poll and health routes.
-pub fn router_routes(server: RouterServer) -> axum::Router {
+pub fn router_routes(server: RouterServer) -> Routes {
     let gate = Gate::new(server.limits().requests.get(), server.limits().batch_bytes.get());
+    let app = Arc::new(App { gate, server });
     // `any`, because axum's own method routing would take HEAD for GET and answer in other words.
-    axum::Router::new()
+    let wire = axum::Router::new()
         .route(Route::Send.path(), any(send))
         .route(Route::Poll.path(), any(poll))
         .route(HEALTH_PATH, any(router_health))
         .fallback(async || refuse(Refusal::NotFound))
-        .with_state(Arc::new(App { gate, server }))
+        .with_state(app.clone());
+    Routes { wire, metrics: axum::Router::new().route(METRICS_PATH, get(router_metrics)).with_state(app) }
 }
 
 /// The Registry's register, look-up and health routes.
-pub fn registry_routes(server: Arc<RegistryServer>) -> axum::Router {
-    axum::Router::new()
+pub fn registry_routes(server: Arc<RegistryServer>) -> Routes {
+    let app = Arc::new(App { gate: Gate::new(MAX_REGISTRY_REQUESTS, 0), server });
+    let wire = axum::Router::new()
         .route(Route::Register.path(), any(register))
         .route(Route::Lookup.path(), any(lookup))
         .route(HEALTH_PATH, any(registry_health))
         .fallback(async || refuse(Refusal::NotFound))
-        .with_state(Arc::new(App { gate: Gate::new(MAX_REGISTRY_REQUESTS, 0), server }))
+        .with_state(app.clone());
+    Routes { wire, metrics: axum::Router::new().route(METRICS_PATH, get(registry_metrics)).with_state(app) }
 }
 
 async fn send(State(app): RouterApp, request: Request) -> Response {
@@ -88,6 +102,10 @@ async fn router_health(State(app): RouterApp, request: Request) -> Response {
     health(request, async { app.server.is_ready() }).await
 }
 
+async fn router_metrics(State(app): RouterApp) -> Response {
+    metrics::of_router(&app.gate.responses, &app.server)
+}
+
 async fn register(State(app): RegistryApp, request: Request) -> Response {
     let App { gate, server } = &*app;
     gate.pass(Route::Register, request, async |fields, body, _| {
@@ -104,6 +122,10 @@ async fn lookup(State(app): RegistryApp, request: Request) -> Response {
 
 async fn registry_health(State(app): RegistryApp, request: Request) -> Response {
     health(request, app.server.is_ready()).await
+}
+
+async fn registry_metrics(State(app): RegistryApp) -> Response {
+    metrics::of_registry(&app.gate.responses, &app.server).await
 }
 
 #[cfg(test)]

@@ -36,13 +36,13 @@ impl Dev {
 
         let address = (Ipv4Addr::LOCALHOST, self.registry_port).into();
         let (registry, key) =
-            start_registry(address, directory, &token_file, shutdown.clone()).await?;
+            start_registry(address, None, directory, &token_file, shutdown.clone()).await?;
         let registry_origin = format!("http://{}", registry.address);
         let cards =
             RegistryClient::new(registry_origin.parse()?, key.clone(), DEFAULT_LOOKUP_TIMEOUT);
         let address = (Ipv4Addr::LOCALHOST, self.port).into();
         let router =
-            start_router(address, RouterLimits::default(), cards, shutdown).with_context(|| {
+            start_router(address, None, RouterLimits::default(), cards, shutdown).with_context(|| {
                 format!("the Router cannot listen on {address}; try another --port")
             })?;
         let router_origin = format!("http://{}", router.address);

@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use agora_core::{Backoff, b64};
 use agora_router::{
-    AgentId, Body, ClientError, Delivery, Inbox, InboxError, Refusal, VerifiedMessage,
+    AgentId, Body, ClientError, Delivery, Inbox, InboxError, Position, Refusal, VerifiedMessage,
 };
 use serde_json::{Value, json};
 
+use super::exec::{ExecOptions, Worker};
 use super::options::{AgentOptions, Endpoint};
+use crate::lifecycle::shutdown_on_signal;
 use crate::output;
 
 const BACKOFF: Backoff =
-    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(1) };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Listen {
@@ -23,6 +25,11 @@ pub(crate) struct Listen {
     /// Stop after this many messages, not counting those that cannot be opened
     #[arg(long, value_name = "N")]
     count: Option<NonZeroU64>,
+    /// Begin after the line of --json that has this cursor, and not at the present
+    #[arg(long, value_name = "CURSOR")]
+    since: Option<Position>,
+    #[command(flatten)]
+    exec: ExecOptions,
     #[command(flatten)]
     recipient: AgentOptions,
 }
@@ -31,37 +38,81 @@ impl Listen {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let endpoint = self.recipient.connect().await?;
         let Endpoint { router, registry, agent, .. } = &endpoint;
-        let mut inbox = Inbox::open(router.clone(), registry.client.clone(), agent.clone())
-            .await
-            .map_err(|error| endpoint.explain(error))?;
-        output::notice(format_args!("listening as {}", agent.card().name()));
+        let (router, registry) = (router.clone(), registry.client.clone());
+        let inbox = match self.since {
+            Some(position) => Inbox::resume(router, registry, agent.clone(), position),
+            None => (Inbox::open(router, registry, agent.clone()).await)
+                .map_err(|error| endpoint.explain(error))?,
+        };
+        let worker = self.exec.worker(&endpoint);
+        let mut listener = Listener { inbox, endpoint, worker, as_json: self.json };
+        if listener.worker.is_none() {
+            return listener.follow(self.count).await;
+        }
+        let ended = shutdown_on_signal()?.run_until_cancelled(listener.follow(None)).await;
+        if let Some(worker) = listener.worker {
+            worker.stop().await;
+        }
+        ended.unwrap_or(Ok(()))
+    }
+}
 
+struct Listener {
+    inbox: Inbox,
+    endpoint: Endpoint,
+    worker: Option<Worker>,
+    as_json: bool,
+}
+
+impl Listener {
+    async fn follow(&mut self, count: Option<NonZeroU64>) -> anyhow::Result<()> {
+        output::notice(format_args!("listening as {}", self.endpoint.agent.card().name()));
         let mut printed = 0;
         loop {
-            match next_with_patience(&mut inbox, &endpoint).await? {
+            let start = self.inbox.position().clone();
+            match next_with_patience(&mut self.inbox, &self.endpoint).await? {
                 Delivery::Messages(messages) => {
-                    for message in &messages {
-                        let Ok(body) = agent.open(message) else {
-                            report_unopened(message, self.json)?;
-                            continue;
-                        };
-                        if self.json {
-                            print_json(message, &body)
-                        } else {
-                            print_text(message, &body)
-                        }?;
-                        printed += 1;
-                        if self.count == NonZeroU64::new(printed) {
+                    for (message, number) in messages.iter().zip(1..) {
+                        let is_last = number == messages.len();
+                        let after =
+                            if is_last { self.inbox.position().clone() } else { start.after(number) };
+                        printed += u64::from(self.take(message, &after)?);
+                        if count.is_some_and(|count| count.get() == printed) {
                             return Ok(());
                         }
                     }
                 }
-                Delivery::Gap => {
-                    report_loss("gap", "the Router evicted what was unread", self.json)?;
-                }
-                Delivery::Restart => report_loss("restart", "the Router restarted", self.json)?,
+                Delivery::Gap => self.report_loss("gap", "the Router evicted what was unread")?,
+                Delivery::Restart => self.report_loss("restart", "the Router restarted")?,
             }
         }
+    }
+
+    /// True if the message's body was printed.
+    fn take(&mut self, message: &VerifiedMessage, after: &Position) -> anyhow::Result<bool> {
+        if self.worker.as_mut().is_some_and(|worker| worker.takes(message)) {
+            return Ok(false);
+        }
+        let Ok(body) = self.endpoint.agent.open(message) else {
+            let (id, sender) = (message.id(), message.sender().name());
+            output::notice(format_args!(
+                "cannot open {id} from {sender}: it is not properly sealed for this agent"
+            ));
+            if self.as_json {
+                output::json(&describe("unopened", message, after))?;
+            }
+            return Ok(false);
+        };
+        if self.as_json { print_json(message, &body, after) } else { print_text(message, &body) }?;
+        Ok(true)
+    }
+
+    fn report_loss(&self, kind: &str, cause: &str) -> anyhow::Result<()> {
+        output::notice(format_args!(
+            "{kind}: {cause}, so messages may have been missed; listening from now on"
+        ));
+        let cursor = self.inbox.position().to_string();
+        if self.as_json { output::json(&json!({"kind": kind, "cursor": cursor})) } else { Ok(()) }
     }
 }
 
@@ -92,21 +143,6 @@ async fn next_with_patience(inbox: &mut Inbox, endpoint: &Endpoint) -> anyhow::R
     }
 }
 
-fn report_loss(kind: &str, cause: &str, as_json: bool) -> anyhow::Result<()> {
-    output::notice(format_args!(
-        "{kind}: {cause}, so messages may have been missed; listening from now on"
-    ));
-    if as_json { output::json(&json!({"kind": kind})) } else { Ok(()) }
-}
-
-fn report_unopened(message: &VerifiedMessage, as_json: bool) -> anyhow::Result<()> {
-    let (id, sender) = (message.id(), message.sender().name());
-    output::notice(format_args!(
-        "cannot open {id} from {sender}: it is not properly sealed for this agent"
-    ));
-    if as_json { output::json(&describe("unopened", message)) } else { Ok(()) }
-}
-
 /// One line for each message, so that no body can pass for another sender's line.
 fn print_text(message: &VerifiedMessage, body: &Body) -> anyhow::Result<()> {
     let name = message.sender().name();
@@ -120,18 +156,19 @@ fn print_text(message: &VerifiedMessage, body: &Body) -> anyhow::Result<()> {
     })?)
 }
 
-fn print_json(message: &VerifiedMessage, body: &Body) -> anyhow::Result<()> {
+fn print_json(message: &VerifiedMessage, body: &Body, after: &Position) -> anyhow::Result<()> {
     let (Body::Sealed(bytes) | Body::Plain(bytes)) = body;
-    let mut line = describe("message", message);
+    let mut line = describe("message", message, after);
     line["sealed"] = matches!(body, Body::Sealed(_)).into();
     line["body"] = b64::encode(bytes).into();
     line["text"] = str::from_utf8(bytes).ok().into();
     output::json(&line)
 }
 
-fn describe(kind: &str, message: &VerifiedMessage) -> Value {
+fn describe(kind: &str, message: &VerifiedMessage, after: &Position) -> Value {
     json!({
         "kind": kind,
+        "cursor": after.to_string(),
         "messageId": message.id().to_string(),
         "senderAgentId": message.sender().agent_id().to_string(),
         "senderAgentName": message.sender().name().to_string(),

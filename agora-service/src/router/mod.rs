@@ -1,6 +1,8 @@
 //! The `agora router` and `agora registry` commands.
 
+mod call;
 mod dev;
+mod exec;
 mod identities;
 mod listen;
 mod options;
@@ -22,7 +24,9 @@ pub(crate) enum RouterCommand {
     Dev(dev::Dev),
     /// Encrypt a message for its recipients, sign it and send it
     Send(Box<send::Send>),
-    /// Print an agent's messages as they arrive, each verified and decrypted
+    /// Send a request until it is answered, and print the answer
+    Call(Box<call::Call>),
+    /// Print an agent's messages as they arrive, each verified and decrypted, and answer its calls
     Listen(Box<listen::Listen>),
 }
 
@@ -31,6 +35,8 @@ pub(crate) enum RouterCommand {
 pub(crate) enum RegistryCommand {
     /// Run a Registry
     Serve(serve::ServeRegistry),
+    /// Copy a Registry, even while it runs. The copy holds its signing key
+    Backup(serve::BackUpRegistry),
     /// Print a Registry's public key, which Routers and agents pin
     PublicKey(identities::PrintPublicKey),
     /// Register an agent, making its key if need be. Safe to repeat
@@ -45,6 +51,7 @@ impl RouterCommand {
             Self::Serve => Ok(start_beside_relay(shutdown_on_signal()?).await?.await?),
             Self::Dev(command) => command.run().await,
             Self::Send(command) => command.run().await,
+            Self::Call(command) => command.run().await,
             Self::Listen(command) => command.run().await,
         }
     }
@@ -54,6 +61,7 @@ impl RegistryCommand {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(command) => command.run().await,
+            Self::Backup(command) => command.run().await,
             Self::PublicKey(command) => command.run().await,
             Self::Register(command) => command.run().await,
             Self::Lookup(command) => command.run().await,

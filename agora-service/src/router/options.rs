@@ -1,11 +1,12 @@
 //! What the client commands share: where the servers are, and as whom to act.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agora_router::{
     AdmissionToken, Agent, AgentCard, ClientError, Lookup, Origin, PrivateKey, PublicKey, Refusal,
-    RegistryClient, RouterClient,
+    RegistryClient, RouterClient, SignedMessage,
 };
 use anyhow::{Context, anyhow};
 
@@ -18,6 +19,28 @@ pub(super) const ADMISSION_TOKEN_FILE: &str = "SHARNESS_ADMISSION_TOKEN_FILE";
 const CALL_TIME: Duration = Duration::from_secs(15);
 /// The Router's hold, and the time of a call besides.
 const POLL_TIME: Duration = Duration::from_secs(40);
+
+#[derive(Debug, clap::Args)]
+pub(super) struct BodyOptions {
+    /// The body, as text
+    #[arg(required_unless_present = "file", conflicts_with = "file")]
+    text: Option<String>,
+    /// Send this file's exact bytes instead; - is standard input
+    #[arg(long)]
+    file: Option<PathBuf>,
+}
+
+impl BodyOptions {
+    pub(super) fn read(self) -> anyhow::Result<Vec<u8>> {
+        let mut body = self.text.unwrap_or_default().into_bytes();
+        if let Some(path) = &self.file {
+            // One byte over the limit is enough for a refusal.
+            let mut start = files::open(path)?.take(SignedMessage::MAX_BODY_LEN as u64 + 1);
+            start.read_to_end(&mut body).with_context(|| files::cannot_read(path))?;
+        }
+        Ok(body)
+    }
+}
 
 #[derive(Debug, clap::Args)]
 pub(super) struct RegistryOptions {
@@ -86,7 +109,10 @@ pub(super) struct Endpoint {
 
 impl AgentOptions {
     pub(super) async fn connect(self) -> anyhow::Result<Endpoint> {
-        let registry = self.registry.connect();
+        let mut registry = self.registry.connect();
+        if let Some(folder) = card_folder() {
+            registry.client = registry.client.keeping_cards_in(&folder);
+        }
         let card = registry.card(&self.agent).await?;
         let key_file = self.key.unwrap_or_else(|| format!("{}.pem", card.name()).into());
         let agent = Agent::new(card, read_private_key(&key_file)?)
@@ -109,6 +135,13 @@ impl Endpoint {
         };
         anyhow!("cannot use the Router at {}: {error}{hint}", self.router_origin)
     }
+}
+
+/// As the XDG base directories have it.
+fn card_folder() -> Option<PathBuf> {
+    let named = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")))?;
+    Some(caches.join("agora/cards"))
 }
 
 pub(super) fn read_private_key(path: &Path) -> anyhow::Result<PrivateKey> {

@@ -1,23 +1,16 @@
 //! `agora router send`.
 
-use std::io::Read;
-use std::path::PathBuf;
-
-use agora_router::{Lookup, MessageId, PublishError, SignedMessage};
-use anyhow::{Context, bail};
+use agora_router::{Lookup, MessageId, PublishError};
+use anyhow::bail;
 use serde_json::json;
 
-use super::options::AgentOptions;
-use crate::{files, output};
+use super::options::{AgentOptions, BodyOptions};
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Send {
-    /// The body, as text
-    #[arg(required_unless_present = "file", conflicts_with = "file")]
-    text: Option<String>,
-    /// Send this file's exact bytes instead; - is standard input
-    #[arg(long)]
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    body: BodyOptions,
     /// A recipient's name or id. Repeat it, or use commas, for up to 128
     #[arg(long, value_name = "AGENT", required = true, value_delimiter = ',')]
     to: Vec<Lookup>,
@@ -33,14 +26,7 @@ pub(crate) struct Send {
 
 impl Send {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let mut body = self.text.unwrap_or_default().into_bytes();
-        if let Some(path) = &self.file {
-            // One byte over the limit is enough for a refusal.
-            let mut start = files::open(path)?.take(SignedMessage::MAX_BODY_LEN as u64 + 1);
-            start
-                .read_to_end(&mut body)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-        }
+        let body = self.body.read()?;
         let endpoint = self.sender.connect().await?;
         let id = self.message_id.unwrap_or_else(MessageId::random);
         let message = if self.plain {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::{Display, Write};
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub(super) const HOST: &str = "SHARNESS_ROUTER_HOST";
 pub(super) const PORT: &str = "SHARNESS_ROUTER_PORT";
 pub(super) const REGISTRY_ORIGIN: &str = "SHARNESS_ROUTER_REGISTRY_ORIGIN";
 pub(super) const REGISTRY_KEY: &str = "SHARNESS_ROUTER_REGISTRY_SIGNER_PUBLIC_KEY";
+const METRICS_LISTEN: &str = "SHARNESS_ROUTER_METRICS_LISTEN";
 const LOOKUP_TIMEOUT: &str = "SHARNESS_ROUTER_REGISTRY_LOOKUP_TIMEOUT_MS";
 const RETAINED_BYTES: &str = "SHARNESS_ROUTER_RETAINED_MESSAGE_BYTE_CAPACITY";
 const BATCH_BYTES: &str = "SHARNESS_ROUTER_POLL_RESPONSE_BYTE_LIMIT";
@@ -47,6 +49,7 @@ fn limit_keys(limits: &mut RouterLimits) -> [(&'static str, &mut NonZeroUsize); 
 pub(super) fn help() -> String {
     let mut help = format!(
         "Required:\n  {PORT}\n  {REGISTRY_ORIGIN}\n  {REGISTRY_KEY}\n\n\
+         To serve /metrics, to anyone who can reach it:\n  {METRICS_LISTEN}=127.0.0.1:7412\n\n\
          Optional, with their defaults:\n  {HOST}={DEFAULT_HOST}\n  {LOOKUP_TIMEOUT}={}",
         DEFAULT_LOOKUP_TIMEOUT.as_millis(),
     );
@@ -64,6 +67,7 @@ pub(super) struct Settings {
     pub(super) registry_key: PublicKey,
     pub(super) lookup_timeout: Duration,
     pub(super) limits: RouterLimits,
+    pub(super) metrics: Option<SocketAddr>,
 }
 
 impl Settings {
@@ -85,6 +89,7 @@ impl Settings {
             Some(milliseconds) => Duration::from_millis(milliseconds.get().try_into()?),
             None => DEFAULT_LOOKUP_TIMEOUT,
         };
+        let has_metrics = environment.0.contains_key(METRICS_LISTEN);
         Ok(Self {
             host,
             port: port.get().try_into()?,
@@ -92,6 +97,7 @@ impl Settings {
             registry_key: environment.required(REGISTRY_KEY)?,
             lookup_timeout,
             limits: environment.limits()?,
+            metrics: has_metrics.then(|| environment.required(METRICS_LISTEN)).transpose()?,
         })
     }
 }

@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::{ClientError, RegistryClient, RouterClient};
+use super::{ClientError, Position, RegistryClient, RouterClient};
 use crate::{
-    Agent, AgentCard, AgentId, Lookup, PollCursor, PollRequest, PollResult, RouterInstanceId,
+    Agent, AgentCard, AgentId, Lookup, PollRequest, PollResult,
     SignedMessage, VerifiedMessage,
 };
 
@@ -43,8 +43,7 @@ pub struct Inbox {
     router: RouterClient,
     registry: RegistryClient,
     agent: Agent,
-    instance: RouterInstanceId,
-    cursor: PollCursor,
+    position: Position,
     senders: LruCache<AgentId, AgentCard>,
 }
 
@@ -56,30 +55,47 @@ impl Inbox {
         agent: Agent,
     ) -> Result<Self, ClientError> {
         let (instance, cursor) = router.anchor(&agent).await?;
-        let senders = LruCache::sparse(CACHED_SENDERS);
-        Ok(Self { router, registry, agent, instance, cursor, senders })
+        Ok(Self::resume(router, registry, agent, Position { instance, cursor, skip: 0 }))
+    }
+
+    /// Goes on from where an earlier inbox of this agent stood. If the Router no longer has all
+    /// that came since, the first delivery says so.
+    pub fn resume(
+        router: RouterClient,
+        registry: RegistryClient,
+        agent: Agent,
+        position: Position,
+    ) -> Self {
+        Self { router, registry, agent, position, senders: LruCache::sparse(CACHED_SENDERS) }
+    }
+
+    /// The place after all that it has delivered.
+    pub fn position(&self) -> &Position {
+        &self.position
     }
 
     /// Waits up to 25 seconds for what comes next. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<Delivery, InboxError> {
-        let polled = self.router.poll(&self.agent, PollRequest::After(&self.cursor)).await;
+        let Position { instance: before, skip, .. } = self.position;
+        let polled = self.router.poll(&self.agent, PollRequest::After(&self.position.cursor)).await;
         match polled.map_err(InboxError::Router)? {
-            PollResult::Batch { instance, .. } if instance != self.instance => {
+            PollResult::Batch { instance, .. } if instance != before => {
                 Err(InboxError::Router(ClientError::InvalidResponse))
             }
             PollResult::Batch { messages, cursor, .. } => {
                 let mut verified = Vec::with_capacity(messages.len());
-                for message in messages {
+                let left_to_skip = skip.saturating_sub(messages.len());
+                for message in messages.into_iter().skip(skip) {
                     verified.push(self.verify(message).await?);
                 }
-                self.cursor = cursor;
+                self.position = Position { instance: before, cursor, skip: left_to_skip };
                 Ok(Delivery::Messages(verified))
             }
             PollResult::FeedGap { .. } | PollResult::CursorInvalid => {
-                let before = self.instance;
-                (self.instance, self.cursor) =
+                let (instance, cursor) =
                     self.router.anchor(&self.agent).await.map_err(InboxError::Router)?;
-                Ok(if self.instance == before { Delivery::Gap } else { Delivery::Restart })
+                self.position = Position { instance, cursor, skip: 0 };
+                Ok(if instance == before { Delivery::Gap } else { Delivery::Restart })
             }
         }
     }

@@ -1,13 +1,16 @@
 //! Calls a Router and a Registry over HTTP, and believes only what it can check.
 
 mod inbox;
+mod kept_cards;
 mod origin;
+mod position;
 mod registry;
 mod router;
 mod transport;
 
 pub use inbox::{Delivery, Inbox, InboxError};
 pub use origin::Origin;
+pub use position::Position;
 pub use registry::RegistryClient;
 pub use router::{PublishError, RouterClient};
 

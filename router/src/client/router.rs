@@ -51,17 +51,17 @@ impl RouterClient {
         request: &SendRequest<'_>,
     ) -> Result<SendResult, ClientError> {
         let body = request.encode(caller.id());
-        self.call(caller, Route::Send, body, |result| SendResult::decode(result, request)).await
+        self.post(caller, Route::Send, body, |result| SendResult::decode(result, request)).await
     }
 
     /// Makes one poll. Its messages are not verified: an [`Inbox`](super::Inbox) does that.
-    pub(super) async fn poll(
+    pub(crate) async fn poll(
         &self,
         caller: &Agent,
         request: PollRequest<'_>,
     ) -> Result<PollResult, ClientError> {
         let body = request.encode(caller.id());
-        self.call(caller, Route::Poll, body, |result| PollResult::decode(result, request)).await
+        self.post(caller, Route::Poll, body, |result| PollResult::decode(result, request)).await
     }
 
     /// The current instance, and a cursor after its newest message.
@@ -119,7 +119,7 @@ impl RouterClient {
         Err(if may_have_arrived { PublishError::Unconfirmed } else { failure })
     }
 
-    async fn call<T>(
+    async fn post<T>(
         &self,
         caller: &Agent,
         route: Route,
@@ -127,7 +127,8 @@ impl RouterClient {
         decode: impl FnOnce(Json<'_>) -> Option<T>,
     ) -> Result<T, ClientError> {
         let deadline = if route == Route::Poll { self.poll_timeout } else { self.send_timeout };
-        let fields = sign_now(route, self.transport.plain_fields(), &body, caller.key())?;
+        let fields = self.transport.plain_fields(caller.card().version());
+        let fields = sign_now(route, fields, &body, caller.key())?;
         self.transport.call(route, fields, body, deadline, decode).await
     }
 }

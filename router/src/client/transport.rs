@@ -9,7 +9,7 @@ use http::{HeaderMap, StatusCode};
 use super::{ClientError, Origin};
 use crate::json::Json;
 use crate::wire::proof;
-use crate::{Clock, PrivateKey, Refusal, Route, SystemClock};
+use crate::{Clock, PrivateKey, Refusal, Route, SystemClock, WireVersion};
 
 /// A server keeps each nonce this long, so its nonce capacity divided by this caps its request
 /// rate. It is also how far this machine's clock may lag behind the server's.
@@ -48,8 +48,8 @@ impl Transport {
         Self { http, origin }
     }
 
-    pub(super) fn plain_fields(&self) -> HeaderMap {
-        proof::plain_fields(self.origin.host())
+    pub(super) fn plain_fields(&self, version: WireVersion) -> HeaderMap {
+        proof::plain_fields(self.origin.host(), version)
     }
 
     /// Posts `body`, and gives a 200 response to `decode`. The deadline covers the whole exchange.

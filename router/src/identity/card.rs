@@ -8,8 +8,8 @@ use super::jws::Jws;
 use super::{
     AgentCardDigest, AgentId, AgentName, PrincipalId, PrivateKey, PublicKey, Registration,
 };
+use crate::WireVersion;
 use crate::json::Json;
-use crate::version::VERSION;
 
 const MEDIA_TYPE: &str = "application/vnd.sharness.agent-card+jws";
 const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%SZ";
@@ -32,6 +32,7 @@ struct Contents {
     principal_id: PrincipalId,
     public_key: PublicKey,
     issued_at: Timestamp,
+    version: WireVersion,
 }
 
 impl AgentCard {
@@ -42,10 +43,20 @@ impl AgentCard {
         registration: &Registration,
         now: Timestamp,
     ) -> Result<Self, InvalidCard> {
+        Self::issue_in(WireVersion::default(), signer, agent_id, registration, now)
+    }
+
+    pub(crate) fn issue_in(
+        version: WireVersion,
+        signer: &PrivateKey,
+        agent_id: AgentId,
+        registration: &Registration,
+        now: Timestamp,
+    ) -> Result<Self, InvalidCard> {
         let Registration { name, principal_id, public_key, .. } = registration;
         let issued_at = now.strftime(TIME_FORMAT);
         let payload = format!(
-            r#"{{"agentId":"{agent_id}","agentName":"{name}","issuedAt":"{issued_at}","kind":"agentCard","principalId":"{principal_id}","publicKey":{public_key},"sharnessVersion":"{VERSION}"}}"#
+            r#"{{"agentId":"{agent_id}","agentName":"{name}","issuedAt":"{issued_at}","kind":"agentCard","principalId":"{principal_id}","publicKey":{public_key},"sharnessVersion":"{version}"}}"#
         );
         Self::read(Jws::sign(MEDIA_TYPE, &payload, signer), payload.as_bytes()).ok_or(InvalidCard)
     }
@@ -59,6 +70,12 @@ impl AgentCard {
             .ok_or(InvalidCard)
     }
 
+    /// The version that a card's text states, whoever signed it.
+    pub(crate) fn version_in(text: &str) -> Option<WireVersion> {
+        let (_, payload) = Jws::parse(Json::parse(text.as_bytes())?)?;
+        WireVersion::parse(Json::parse(&payload)?.member("sharnessVersion")?.string()?.as_bytes())
+    }
+
     fn read(jws: Jws, payload: &[u8]) -> Option<Self> {
         let [agent_id, name, issued_at, kind, principal_id, public_key, version] =
             Json::parse(payload)?.closed([
@@ -70,7 +87,7 @@ impl AgentCard {
                 "publicKey",
                 "sharnessVersion",
             ])?;
-        if kind.string()? != "agentCard" || version.string()? != VERSION {
+        if kind.string()? != "agentCard" {
             return None;
         }
         Some(Self(Arc::new(Contents {
@@ -81,6 +98,7 @@ impl AgentCard {
             principal_id: principal_id.read()?,
             public_key: public_key.text().parse().ok()?,
             issued_at: whole_second(issued_at.string()?)?,
+            version: WireVersion::parse(version.string()?.as_bytes())?,
         })))
     }
 
@@ -112,6 +130,11 @@ impl AgentCard {
     /// The key that signs the agent's requests and messages.
     pub fn public_key(&self) -> &PublicKey {
         &self.0.public_key
+    }
+
+    /// The version of the wire format that the agent speaks.
+    pub(crate) fn version(&self) -> WireVersion {
+        self.0.version
     }
 
     /// When the agent registered.

@@ -14,6 +14,7 @@ macro_rules! prefixed_bytes {
 
         impl $name {
             /// The length of its text.
+            #[allow(dead_code, reason = "no size depends on some of the private ones")]
             $visibility const LEN: usize = $prefix.len() + base64url::encoded_len($bytes);
         }
 
@@ -82,12 +83,38 @@ identifier! {
     RouterInstanceId, "rti_"
 }
 prefixed_bytes! {
+    /// A [`MessageId`] as [`WireVersion::V1030`](crate::WireVersion::V1030) spells it.
+    pub(crate) EnvelopeId, "env_", 16
+}
+prefixed_bytes! {
+    /// Tells one caller's calls apart.
+    pub(crate) CallId, "", 16
+}
+prefixed_bytes! {
     /// The SHA-256 of an AgentCard's text.
     pub(crate) AgentCardDigest, "acd_", 32
 }
 prefixed_bytes! {
     /// The SHA-256 of a SignedMessage's text.
     pub SignedMessageDigest, "smd_", 32
+}
+
+impl From<EnvelopeId> for MessageId {
+    fn from(id: EnvelopeId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl From<MessageId> for EnvelopeId {
+    fn from(id: MessageId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl CallId {
+    pub(crate) fn random() -> Self {
+        Self(random_bytes())
+    }
 }
 
 /// An agent's unique name: 3 to 32 characters, in groups of `a-z0-9` joined by single hyphens.

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::jws::Jws;
-use super::{AgentCard, AgentCardDigest, AgentId, MessageId, PrivateKey, SignedMessageDigest};
-use crate::base64url;
+use super::{AgentCard, AgentCardDigest, AgentId, EnvelopeId, MessageId, PrivateKey, SignedMessageDigest};
 use crate::json::Json;
-use crate::version::VERSION;
+use crate::{WireVersion, base64url};
 
 const MEDIA_TYPE: &str = "application/vnd.sharness.signed-message+jws";
 
@@ -40,6 +39,7 @@ pub struct SignedMessage {
     id: MessageId,
     recipients: Vec<AgentId>,
     body: Vec<u8>,
+    version: WireVersion,
 }
 
 impl SignedMessage {
@@ -52,7 +52,8 @@ impl SignedMessage {
 
     const fn encoded_len(recipients: usize, body_len: usize) -> usize {
         let frame = r#"{"agentCardDigest":"","body":"","kind":"signedMessage","messageId":"","recipientAgentIds":[],"senderAgentId":"","sharnessVersion":""}"#;
-        let ids = AgentCardDigest::LEN + MessageId::LEN + AgentId::LEN + VERSION.len();
+        let version = WireVersion::V1026.as_str();
+        let ids = AgentCardDigest::LEN + MessageId::LEN + AgentId::LEN + version.len();
         let list = recipients * (AgentId::LEN + r#""","#.len()) - ",".len();
         Jws::encoded_len(MEDIA_TYPE, frame.len() + ids + list + base64url::encoded_len(body_len))
     }
@@ -65,16 +66,22 @@ impl SignedMessage {
         body: &[u8],
     ) -> Result<Self, MessageError> {
         check_bounds(recipients.len(), body.len())?;
-        let (sender, card_digest) = (card.agent_id(), card.digest());
+        let (sender, card_digest, version) = (card.agent_id(), card.digest(), card.version());
+        let id_and_kind = match version {
+            WireVersion::V1026 => format!(r#""kind":"signedMessage","messageId":"{id}""#),
+            WireVersion::V1030 => {
+                format!(r#""envelopeId":"{}","kind":"signedMessage""#, EnvelopeId::from(id))
+            }
+        };
         let list: Vec<_> = recipients.iter().map(|id| format!(r#""{id}""#)).collect();
         let payload = format!(
-            r#"{{"agentCardDigest":"{card_digest}","body":"{}","kind":"signedMessage","messageId":"{id}","recipientAgentIds":[{}],"senderAgentId":"{sender}","sharnessVersion":"{VERSION}"}}"#,
+            r#"{{"agentCardDigest":"{card_digest}","body":"{}",{id_and_kind},"recipientAgentIds":[{}],"senderAgentId":"{sender}","sharnessVersion":"{version}"}}"#,
             base64url::encode(body),
             list.join(","),
         );
         let jws = Jws::sign(MEDIA_TYPE, &payload, key);
         let (digest, recipients) = (jws.digest().into(), recipients.into_iter().collect());
-        Ok(Self { jws, digest, sender, card_digest, id, recipients, body: body.to_vec() })
+        Ok(Self { jws, digest, sender, card_digest, id, recipients, body: body.to_vec(), version })
     }
 
     pub(crate) fn parse(json: Json<'_>) -> Option<Self> {
@@ -82,21 +89,30 @@ impl SignedMessage {
             return None;
         }
         let (jws, payload) = Jws::parse(json)?;
-        let [card_digest, body, kind, id, recipients, sender, version] = Json::parse(&payload)?
-            .closed([
+        let payload = Json::parse(&payload)?;
+        let members = |first, second| {
+            payload.closed([
                 "agentCardDigest",
                 "body",
-                "kind",
-                "messageId",
+                first,
+                second,
                 "recipientAgentIds",
                 "senderAgentId",
                 "sharnessVersion",
-            ])?;
+            ])
+        };
+        let (version, all) = (members("kind", "messageId").map(|all| (WireVersion::V1026, all)))
+            .or_else(|| Some((WireVersion::V1030, members("envelopeId", "kind")?)))?;
+        let [card_digest, body, first, second, recipients, sender, stated] = all;
+        let (kind, id) = match version {
+            WireVersion::V1026 => (first, second.read()?),
+            WireVersion::V1030 => (second, first.read::<EnvelopeId>()?.into()),
+        };
         let recipients: Vec<_> = recipients.elements()?.map(Json::read).collect::<Option<_>>()?;
         let body = base64url::decode(body.string()?)?;
         check_bounds(recipients.len(), body.len()).ok()?;
         if kind.string()? != "signedMessage"
-            || version.string()? != VERSION
+            || stated.string()? != version.as_str()
             || !recipients.is_sorted_by(|earlier, later| earlier < later)
         {
             return None;
@@ -106,9 +122,10 @@ impl SignedMessage {
             jws,
             sender: sender.read()?,
             card_digest: card_digest.read()?,
-            id: id.read()?,
+            id,
             recipients,
             body,
+            version,
         })
     }
 
@@ -116,6 +133,7 @@ impl SignedMessage {
     pub(crate) fn verify(self, sender: &AgentCard) -> Result<VerifiedMessage, MessageError> {
         if self.sender == sender.agent_id()
             && self.card_digest == sender.digest()
+            && self.version == sender.version()
             && self.jws.is_signed_by(MEDIA_TYPE, sender.public_key())
         {
             Ok(VerifiedMessage { message: self, sender: sender.clone() })
@@ -195,7 +213,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{agent, ids, payload_with};
+    use crate::fixtures::{agent, agent_in, ids, payload_with};
 
     fn parse(text: &str) -> Option<SignedMessage> {
         SignedMessage::parse(Json::parse(text.as_bytes())?)
@@ -243,6 +261,7 @@ mod tests {
             json!({"agentCardDigest": bob.card().digest().to_string()}),
             json!({"kind": "agentCard"}),
             json!({"sharnessVersion": "1"}),
+            json!({"sharnessVersion": "2026.1030.1"}),
             json!({"thread": "t"}),
             json!({"body": "aGk="}),
             json!({"body": base64url::encode(vec![0; 262_145])}),
@@ -253,6 +272,24 @@ mod tests {
         ] {
             assert!(!is_believed(alice.key(), MEDIA_TYPE, &change), "{:.80}", change.to_string());
         }
+    }
+
+    #[test]
+    fn the_later_version_has_an_envelope_id_and_needs_a_card_of_its_own() {
+        let (earlier, later) = (agent(1), agent_in(WireVersion::V1030, 1));
+        let message = later.sign_message(ids(1), [0; 16].into(), b"hi").unwrap();
+        let payload = |card: &AgentCard| {
+            format!(
+                r#"{{"agentCardDigest":"{}","body":"aGk","envelopeId":"env_AAAAAAAAAAAAAAAAAAAAAA","kind":"signedMessage","recipientAgentIds":["agt_AAAAAAAAAAAAAAAAAAAAAA"],"senderAgentId":"agt_AQEBAQEBAQEBAQEBAQEBAQ","sharnessVersion":"2026.1030.1"}}"#,
+                card.digest()
+            )
+        };
+        let signed = |agent: &crate::Agent| {
+            parse(Jws::sign(MEDIA_TYPE, &payload(agent.card()), agent.key()).as_str()).unwrap()
+        };
+        assert_eq!(signed(&later), message);
+        assert!(message.verify(later.card()).is_ok());
+        assert_eq!(signed(&earlier).verify(earlier.card()), Err(MessageError::NotFromSender));
     }
 
     #[test]

@@ -10,7 +10,8 @@ mod registration;
 
 pub use admission::AdmissionToken;
 pub use card::{AgentCard, InvalidCard};
-use ids::AgentCardDigest;
+pub(crate) use ids::CallId;
+use ids::{AgentCardDigest, EnvelopeId};
 pub use ids::{
     AgentId, AgentName, MessageId, OperationId, PrincipalId, RouterInstanceId, SignedMessageDigest,
 };

@@ -12,8 +12,8 @@ use store::Store;
 pub use store::StoreError;
 
 use crate::json::Json;
-use crate::wire::{LookupResult, check_version, proof};
-use crate::{AdmissionToken, Clock, Lookup, PublicKey, Refusal, Registration, Route};
+use crate::wire::{LookupResult, proof, version_of};
+use crate::{AdmissionToken, AgentCard, Clock, Lookup, PublicKey, Refusal, Registration, Route};
 
 const MAX_LIVE_NONCES: u32 = 10_000;
 
@@ -42,6 +42,17 @@ impl RegistryServer {
         Store::public_key_in(directory).await
     }
 
+    /// Copies the Registry in `directory`, whether or not it is running, into `target`, where one
+    /// can then be opened. It never overwrites a Registry.
+    pub async fn back_up(directory: &Path, target: &Path) -> Result<(), StoreError> {
+        Store::back_up(directory, target).await
+    }
+
+    /// How many agents have a card.
+    pub async fn agents(&self) -> Result<u32, StoreError> {
+        self.store.agents().await
+    }
+
     /// The key that Routers and clients pin.
     pub fn public_key(&self) -> &PublicKey {
         self.store.public_key()
@@ -65,19 +76,21 @@ impl RegistryServer {
             .claim_nonce(proof, MAX_LIVE_NONCES, &*self.clock)
             .await
             .map_err(unavailable)??;
-        check_version(fields)?;
+        let version = version_of(fields)?;
         let request = Registration::decode(json).ok_or(Refusal::Malformed)?;
-        Ok(self.store.register(&request, now).await.map_err(unavailable)?.encode())
+        Ok(self.store.register(&request, version, now).await.map_err(unavailable)?.encode())
     }
 
     /// Answers [`Route::Lookup`].
     pub async fn lookup(&self, fields: &HeaderMap, body: &[u8]) -> Result<String, Refusal> {
-        check_version(fields)?;
+        let version = version_of(fields)?;
         if proof::is_attempted(fields) {
             return Err(Refusal::Malformed);
         }
         let lookup = Json::parse(body).and_then(Lookup::decode).ok_or(Refusal::Malformed)?;
         let card = self.store.find(&lookup).await.map_err(unavailable)?;
+        // A damaged card is served as it is, for its reader to refuse.
+        let card = card.filter(|card| AgentCard::version_in(card).is_none_or(|own| own == version));
         Ok(card.as_deref().map_or(LookupResult::NotFound, LookupResult::Found).encode())
     }
 

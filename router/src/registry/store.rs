@@ -1,6 +1,6 @@
 //! The Registry's SQLite database. Whatever a method has written is on disk when it returns.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use crate::wire::proof::Proof;
 use crate::{
-    AgentCard, AgentId, Clock, Lookup, PrivateKey, PublicKey, Refusal, RegisterResult, Registration,
+    AgentCard, AgentId, Clock, Lookup, PrivateKey, PublicKey, Refusal, RegisterResult, Registration, WireVersion,
 };
 
 const FILE_NAME: &str = "registry.sqlite";
@@ -25,6 +25,9 @@ pub enum StoreError {
     /// The directory holds no Registry.
     #[error("there is no Registry database at {}", .0.display())]
     Missing(PathBuf),
+    /// A backup would overwrite a Registry.
+    #[error("{} exists already, and is left as it is", .0.display())]
+    Exists(PathBuf),
     /// The directory or the file cannot be made.
     #[error("cannot create the Registry's database")]
     Create(#[from] io::Error),
@@ -79,16 +82,35 @@ impl Store {
     }
 
     pub(super) async fn public_key_in(directory: &Path) -> Result<PublicKey, StoreError> {
-        let path = directory.join(FILE_NAME);
-        if matches!(path.try_exists(), Ok(false)) {
-            return Err(StoreError::Missing(path));
-        }
-        // A read-only connection would leave its side files behind.
-        let options = SqliteConnectOptions::new().filename(path);
-        let mut connection = SqliteConnection::connect_with(&options).await?;
+        let mut connection = connect_to_existing(directory).await?;
         let signer = read_signer(&mut connection).await?;
         connection.close().await?;
         Ok(signer.public_key().clone())
+    }
+
+    /// The copy is of one moment, and gets its name only once it is whole and on disk.
+    pub(super) async fn back_up(directory: &Path, target: &Path) -> Result<(), StoreError> {
+        let mut source = connect_to_existing(directory).await?;
+        // Absolute, since SQLite takes a name that begins with `file:` for a URI.
+        let target = std::path::absolute(target)?;
+        let (partial, whole) = (target.join("registry.partial"), target.join(FILE_NAME));
+        if whole.try_exists()? {
+            return Err(StoreError::Exists(whole));
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&target)?;
+        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&partial)?;
+        sqlx::query("VACUUM INTO CAST(? AS TEXT)")
+            .bind(partial.as_os_str().as_encoded_bytes())
+            .execute(&mut source)
+            .await?;
+        source.close().await?;
+        file.sync_all()?;
+        fs::rename(partial, whole)?;
+        Ok(File::open(target)?.sync_all()?)
+    }
+
+    pub(super) async fn agents(&self) -> Result<u32, StoreError> {
+        Ok(sqlx::query_scalar("SELECT count(*) FROM agents").fetch_one(&self.readers).await?)
     }
 
     pub(super) fn public_key(&self) -> &PublicKey {
@@ -132,6 +154,7 @@ impl Store {
     pub(super) async fn register(
         &self,
         request: &Registration,
+        version: WireVersion,
         now: Timestamp,
     ) -> Result<RegisterResult, StoreError> {
         let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
@@ -145,13 +168,13 @@ impl Store {
                 .map_err(|_| StoreError::Damaged("agents.card"))?;
             return Ok(if operation_id != request.operation_id.to_string() {
                 RegisterResult::KeyAlreadyRegistered
-            } else if request.is_met_by(&card) {
+            } else if request.is_met_by(&card) && card.version() == version {
                 RegisterResult::Registered(card)
             } else {
                 RegisterResult::IdempotencyConflict
             });
         }
-        let card = AgentCard::issue(&self.signer, AgentId::random(), request, now)
+        let card = AgentCard::issue_in(version, &self.signer, AgentId::random(), request, now)
             .map_err(|_| StoreError::Clock)?;
         let inserted =
             sqlx::query("INSERT INTO agents VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO NOTHING")
@@ -183,6 +206,15 @@ impl Store {
         self.readers.close().await;
         self.writer.close().await;
     }
+}
+
+async fn connect_to_existing(directory: &Path) -> Result<SqliteConnection, StoreError> {
+    let path = directory.join(FILE_NAME);
+    if matches!(path.try_exists(), Ok(false)) {
+        return Err(StoreError::Missing(path));
+    }
+    // A read-only connection would leave its side files behind.
+    Ok(SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(path)).await?)
 }
 
 async fn read_signer(database: impl SqliteExecutor<'_>) -> Result<PrivateKey, StoreError> {

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::fixtures::TestClock;
 use crate::wire::proof::Proof;
-use crate::{AgentCard, OperationId, PrincipalId, PrivateKey, RegisterResult};
+use crate::{OperationId, PrincipalId, PrivateKey, RegisterResult, WireVersion};
 
 const TOKEN: &str = "let-me-in";
 
@@ -18,7 +18,11 @@ async fn open(directory: &Path, clock: &TestClock) -> RegistryServer {
 }
 
 fn plain_fields() -> HeaderMap {
-    proof::plain_fields(HeaderValue::from_static("registry.example"))
+    fields_in(WireVersion::V1026)
+}
+
+fn fields_in(version: WireVersion) -> HeaderMap {
+    proof::plain_fields(HeaderValue::from_static("registry.example"), version)
 }
 
 fn applicant(name: &str) -> (Registration, PrivateKey) {
@@ -143,4 +147,24 @@ async fn a_full_nonce_table_claims_nothing_until_one_expires() {
         let claimed = registry.store.claim_nonce(Proof { nonce: [nonce; 16], expires }, 1, &clock);
         assert_eq!(claimed.await.unwrap(), expected, "nonce {nonce} at {now}");
     }
+}
+
+#[tokio::test]
+async fn a_card_is_in_the_version_of_its_registration_and_is_found_only_in_that() {
+    let directory = TempDir::new().unwrap();
+    let registry = open(directory.path(), &TestClock::default()).await;
+    let ((alice, key), mut later) = (applicant("alice"), fields_in(WireVersion::V1030));
+    let (lookup, body) = (Lookup::Name(alice.name.clone()), alice.encode());
+    later.insert(AUTHORIZATION, TOKEN.parse::<AdmissionToken>().unwrap().field());
+    let later = proof::sign(Route::Register, later, body.as_bytes(), &key, &(0..=10)).unwrap();
+
+    let Ok(RegisterResult::Registered(card)) = submit(&registry, &later, &alice).await else {
+        panic!("expected a card");
+    };
+    assert_eq!(card.version(), WireVersion::V1030);
+    let found = registry.lookup(&fields_in(WireVersion::V1030), lookup.encode().as_bytes()).await;
+    assert_eq!(found, Ok(LookupResult::Found(card.as_str()).encode()));
+    assert_eq!(find(&registry, &lookup).await, Ok(LookupResult::NotFound.encode()));
+    let again = submit(&registry, &sign(&alice, &key, TOKEN), &alice).await;
+    assert_eq!(again, Ok(RegisterResult::IdempotencyConflict));
 }

@@ -7,7 +7,7 @@ use super::cards::CardCache;
 use super::nonces::NonceSet;
 use super::{CardSource, RouterLimits};
 use crate::json::Json;
-use crate::wire::{check_version, proof};
+use crate::wire::{proof, version_of};
 use crate::{AgentCard, Clock, Refusal, Route};
 
 /// A request whose signature held and whose nonce is now claimed. Only this module can make one.
@@ -42,6 +42,10 @@ impl Authenticator {
         }
     }
 
+    pub(super) fn live_nonces(&self) -> usize {
+        self.nonces.lock().count(self.clock.now().as_second())
+    }
+
     /// Clients can tell these checks apart by their answers, so the order is part of the protocol.
     pub(super) async fn authenticate<'a>(
         &self,
@@ -51,12 +55,13 @@ impl Authenticator {
     ) -> Result<VerifiedAgentRequest<'a>, Refusal> {
         let envelope = Json::parse(body).ok_or(Refusal::Malformed)?;
         let claimed = envelope.member("callerAgentId").and_then(Json::read);
-        let caller = self.cards.resolve(claimed.ok_or(Refusal::Malformed)?).await?;
+        let (claimed, version) = (claimed.ok_or(Refusal::Malformed)?, version_of(fields));
+        let caller = self.cards.resolve((claimed, version.unwrap_or_default())).await?;
         let now = self.clock.now().as_second();
         let proof = proof::verify(route, fields, body, caller.public_key(), now)
             .ok_or(Refusal::AuthenticationFailed)?;
-        self.nonces.lock().claim(proof, now)?;
-        check_version(fields)?;
+        self.nonces.lock().claim(claimed, proof, now)?;
+        version?;
         let [_, request] =
             envelope.closed(["callerAgentId", "request"]).ok_or(Refusal::Malformed)?;
         Ok(VerifiedAgentRequest { caller, request })

@@ -10,15 +10,18 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::RouterLimits;
-use crate::{AgentCard, AgentId, ClientError, Refusal};
+use crate::{AgentCard, AgentId, ClientError, Refusal, WireVersion};
 
 /// Where a Router learns its callers' cards: a [`RegistryClient`](crate::RegistryClient), as a rule.
 #[async_trait]
 pub trait CardSource: Send + Sync + 'static {
-    /// The card of `agent`, or `None` if no valid one exists. Must end within a deadline.
-    async fn card_of(&self, agent: AgentId) -> Result<Option<AgentCard>, ClientError>;
+    /// The card of `agent`, or `None` if it has no valid one in `version`. Must end within a
+    /// deadline.
+    async fn card_of(&self, agent: AgentId, version: WireVersion) -> Result<Option<AgentCard>, ClientError>;
 }
 
+/// A request in the wrong version must not spoil the look-up of one in the right version.
+type Caller = (AgentId, WireVersion);
 type Outcome = Result<AgentCard, Refusal>;
 
 pub(super) struct CardCache {
@@ -28,8 +31,8 @@ pub(super) struct CardCache {
 }
 
 struct State {
-    cards: LruCache<AgentId, AgentCard>,
-    lookups: HashMap<AgentId, watch::Receiver<Option<Outcome>>>,
+    cards: LruCache<Caller, AgentCard>,
+    lookups: HashMap<Caller, watch::Receiver<Option<Outcome>>>,
     /// Whether the last look-up failed, so that an outage is logged once.
     failing: bool,
 }
@@ -45,7 +48,7 @@ impl CardCache {
         }
     }
 
-    pub(super) async fn resolve(&self, agent: AgentId) -> Outcome {
+    pub(super) async fn resolve(&self, agent: Caller) -> Outcome {
         let (mut outcome, announce) = {
             let mut state = self.state.lock();
             if let Some(card) = state.cards.get(&agent) {
@@ -64,7 +67,7 @@ impl CardCache {
             let (source, slot) = (self.source.clone(), Slot { state: self.state.clone(), agent });
             // A task of its own, so that it goes on for the others if this caller disconnects.
             tokio::spawn(async move {
-                announce.send_replace(Some(slot.finish(source.card_of(agent).await)));
+                announce.send_replace(Some(slot.finish(source.card_of(agent.0, agent.1).await)));
             });
         }
         let announced = outcome.wait_for(Option::is_some).await;
@@ -75,7 +78,7 @@ impl CardCache {
 /// A place among the look-ups in progress. Dropping frees it, even if the source panics.
 struct Slot {
     state: Arc<Mutex<State>>,
-    agent: AgentId,
+    agent: Caller,
 }
 
 impl Slot {
@@ -119,7 +122,7 @@ mod tests {
 
     #[async_trait]
     impl CardSource for Scripted {
-        async fn card_of(&self, _: AgentId) -> Result<Option<AgentCard>, ClientError> {
+        async fn card_of(&self, _: AgentId, _: WireVersion) -> Result<Option<AgentCard>, ClientError> {
             let (reply, answer) = oneshot::channel();
             self.0.send(reply).unwrap();
             answer.await.unwrap()
@@ -142,7 +145,7 @@ mod tests {
 
         fn resolve(&self, number: u8) -> JoinHandle<Outcome> {
             let cache = self.cache.clone();
-            tokio::spawn(async move { cache.resolve(agent(number).id()).await })
+            tokio::spawn(async move { cache.resolve((agent(number).id(), WireVersion::V1026)).await })
         }
 
         /// Resolves an agent, and says whether that took a look-up.

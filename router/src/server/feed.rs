@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::RouterLimits;
+use super::{RouterLimits, RouterLoad};
 use crate::wire::batch_len;
-use crate::{AgentId, MessageId, SendMode, SignedMessageDigest, VerifiedMessage};
+use crate::{AgentId, MessageId, SendMode, SignedMessageDigest, VerifiedMessage, WireVersion};
 
 /// A message's position. The first has 1, and 0 stands before it. Clients never see one.
 pub(super) type Order = u128;
@@ -23,6 +23,7 @@ pub(super) type Order = u128;
 pub(super) struct Entry {
     pub(super) text: Box<str>,
     pub(super) digest: SignedMessageDigest,
+    pub(super) version: WireVersion,
     identity: (AgentId, MessageId),
     /// Ascending.
     recipients: Box<[AgentId]>,
@@ -31,9 +32,9 @@ pub(super) struct Entry {
 impl From<VerifiedMessage> for Entry {
     fn from(message: VerifiedMessage) -> Self {
         let identity = (message.sender().agent_id(), message.id());
-        let digest = message.signed().digest();
+        let (digest, version) = (message.signed().digest(), message.sender().version());
         let (text, recipients) = message.into_parts();
-        Self { text, digest, identity, recipients }
+        Self { text, digest, version, identity, recipients }
     }
 }
 
@@ -133,6 +134,16 @@ impl Feed {
 
     pub(super) fn tail(&self) -> Order {
         self.evicted + self.ring.len() as Order
+    }
+
+    pub(super) fn load(&self, live_nonces: usize) -> RouterLoad {
+        RouterLoad {
+            accepted: self.tail(),
+            retained_messages: self.ring.len(),
+            retained_bytes: self.ring_bytes,
+            held_polls: self.waiters.len(),
+            live_nonces,
+        }
     }
 
     pub(super) fn send(

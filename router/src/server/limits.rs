@@ -30,6 +30,21 @@ pub struct RouterLimits {
     pub lookups: NonZeroUsize,
 }
 
+/// What a Router holds at one moment, to set against its limits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RouterLoad {
+    /// Messages appended since the start.
+    pub accepted: u128,
+    /// Messages in the ring.
+    pub retained_messages: usize,
+    /// Bytes of message text in the ring.
+    pub retained_bytes: usize,
+    /// Polls that wait for a message.
+    pub held_polls: usize,
+    /// Nonces whose signatures have not expired.
+    pub live_nonces: usize,
+}
+
 /// Limits under which a Router could not do its work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum LimitsError {

@@ -17,13 +17,13 @@ pub use cards::CardSource;
 use cursor::CursorKey;
 use feed::{Batch, Entry, Feed, Order, PollFailure, Polled, SendFailure, Ticket};
 use http::HeaderMap;
-pub use limits::{LimitsError, RouterLimits};
+pub use limits::{LimitsError, RouterLimits, RouterLoad};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::wire::{UnreadSend, bare_result, encode_batch, encode_feed_gap};
-use crate::{AgentId, Clock, Refusal, Route, RouterInstanceId, SendResult, SignedMessage};
+use crate::{AgentCard, AgentId, Clock, Refusal, Route, RouterInstanceId, SendResult, SignedMessage};
 
 const POLL_HOLD: Duration = Duration::from_secs(25);
 
@@ -70,6 +70,12 @@ impl RouterServer {
     /// The limits. Keeping to [`RouterLimits::requests`] falls to whoever reads the requests.
     pub fn limits(&self) -> &RouterLimits {
         &self.limits
+    }
+
+    /// What it holds now.
+    pub fn load(&self) -> RouterLoad {
+        let live_nonces = self.authenticator.live_nonces();
+        self.feed.lock().load(live_nonces)
     }
 
     /// Whether a new message could be accepted. The Registry's state plays no part.
@@ -123,17 +129,18 @@ impl RouterServer {
     }
 
     async fn deliver(&self, verified: &VerifiedAgentRequest<'_>) -> Result<String, Refusal> {
-        let (agent, request) = (verified.caller().agent_id(), verified.request());
+        let (caller, request) = (verified.caller(), verified.request());
+        let agent = caller.agent_id();
         if request.closed([]).is_some() {
             let tail = self.feed.lock().tail();
-            return Ok(self.encode(agent, &Batch::empty(tail)));
+            return Ok(self.encode(caller, &Batch::empty(tail)));
         }
         let cursor = request.closed(["pollCursor"]).and_then(|[cursor]| cursor.string());
         let after = self.cursors.open(agent, cursor.ok_or(Refusal::Malformed)?);
         match after.map(|after| self.feed.lock().poll(agent, after)) {
-            Some(Ok(Polled::Ready(batch))) => Ok(self.encode(agent, &batch)),
+            Some(Ok(Polled::Ready(batch))) => Ok(self.encode(caller, &batch)),
             Some(Ok(Polled::Held(ticket, woken))) => {
-                Ok(self.encode(agent, &self.hold(ticket, woken).await?))
+                Ok(self.encode(caller, &self.hold(ticket, woken).await?))
             }
             Some(Err(PollFailure::Gap)) => Ok(encode_feed_gap(self.instance)),
             Some(Err(PollFailure::CannotHold)) => Err(Refusal::Overloaded),
@@ -159,9 +166,11 @@ impl RouterServer {
         }
     }
 
-    fn encode(&self, agent: AgentId, batch: &Batch) -> String {
-        let texts: Vec<_> = batch.entries.iter().map(|entry| &*entry.text).collect();
-        encode_batch(self.instance, &self.cursors.seal(agent, batch.scanned), &texts)
+    /// A message of another version is passed over: its recipient would refuse the whole batch.
+    fn encode(&self, caller: &AgentCard, batch: &Batch) -> String {
+        let readable = batch.entries.iter().filter(|entry| entry.version == caller.version());
+        let texts: Vec<_> = readable.map(|entry| &*entry.text).collect();
+        encode_batch(self.instance, &self.cursors.seal(caller.agent_id(), batch.scanned), &texts)
     }
 }
 

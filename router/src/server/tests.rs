@@ -7,23 +7,23 @@ use async_trait::async_trait;
 use http::HeaderValue;
 
 use super::*;
-use crate::fixtures::{TestClock, agent, ids};
+use crate::fixtures::{TestClock, agent, agent_in, ids};
 use crate::json::Json;
 use crate::wire::proof;
 use crate::{
     Agent, AgentCard, ClientError, MessageId, PollCursor, PollRequest, PollResult, SendMode,
-    SendRequest, VERSION_FIELD,
+    SendRequest, VERSION_FIELD, WireVersion,
 };
 
 const HOST: HeaderValue = HeaderValue::from_static("router.example");
 
-/// Knows the agents numbered below four.
+/// Knows the agents numbered below four, in either version.
 struct FourAgents;
 
 #[async_trait]
 impl CardSource for FourAgents {
-    async fn card_of(&self, id: AgentId) -> Result<Option<AgentCard>, ClientError> {
-        Ok((0..).zip(ids(4)).find(|(_, known)| *known == id).map(|(n, _)| agent(n).card().clone()))
+    async fn card_of(&self, id: AgentId, version: WireVersion) -> Result<Option<AgentCard>, ClientError> {
+        Ok((0..).zip(ids(4)).find(|(_, known)| *known == id).map(|(n, _)| agent_in(version, n).card().clone()))
     }
 }
 
@@ -212,7 +212,7 @@ async fn a_send_that_fails_authentication_leaves_no_trace() {
 async fn the_nonce_is_claimed_before_the_version_and_the_schema_are_checked() {
     let (router, alice) = (TestRouter::new(RouterLimits::default()), agent(1));
     let body = PollRequest::Anchor.encode(alice.id()).replace("{}", r#"{"extra":1}"#);
-    let mut old = proof::plain_fields(HOST);
+    let mut old = proof::plain_fields(HOST, WireVersion::V1026);
     old.insert(VERSION_FIELD, HeaderValue::from_static("1"));
     let old = proof::sign(Route::Poll, old, body.as_bytes(), alice.key(), &(0..=10)).unwrap();
 
@@ -237,4 +237,14 @@ async fn another_instance_is_fenced_off_before_the_message_is_read() {
         result,
         Ok(SendResult::RouterRestarted { instance: router.server.instance }.encode())
     );
+}
+
+#[tokio::test]
+async fn an_agent_gets_the_messages_of_its_own_version_only() {
+    let (router, earlier) = (TestRouter::new(RouterLimits::default()), agent(1));
+    let [alice, bob] = [2, 3].map(|number| agent_in(WireVersion::V1030, number));
+    let start = router.anchor(&bob).await;
+    router.publish(&earlier, &bob).await;
+    let readable = router.publish(&alice, &bob).await;
+    assert_eq!(batch(router.poll(&bob, PollRequest::After(&start)).await).0, [readable]);
 }

@@ -22,16 +22,15 @@ pub use route::Route;
 pub use send::{SendMode, SendRequest};
 pub(crate) use send::{SendResult, UnreadSend};
 
-use crate::version::VERSION;
+use crate::WireVersion;
 
 /// The header field that carries the version of the wire format.
 pub const VERSION_FIELD: HeaderName = HeaderName::from_static("sharness-version");
 
-pub(crate) fn check_version(fields: &HeaderMap) -> Result<(), Refusal> {
-    match fields.get(VERSION_FIELD) {
-        Some(version) if version == VERSION => Ok(()),
-        _ => Err(Refusal::VersionMismatch),
-    }
+/// The version that a request asks for, if it is one that is spoken.
+pub(crate) fn version_of(fields: &HeaderMap) -> Result<WireVersion, Refusal> {
+    let stated = fields.get(VERSION_FIELD);
+    stated.and_then(|text| WireVersion::parse(text.as_bytes())).ok_or(Refusal::VersionMismatch)
 }
 
 /// A result with no member but its kind.

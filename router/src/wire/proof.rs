@@ -13,7 +13,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Route, VERSION_FIELD};
-use crate::version::VERSION;
+use crate::version::WireVersion;
 use crate::{PrivateKey, PublicKey, base64url};
 
 const CONTENT_DIGEST: HeaderName = HeaderName::from_static("content-digest");
@@ -43,11 +43,11 @@ pub(crate) struct Proof {
 }
 
 /// The fields that every request has, signed or not.
-pub(crate) fn plain_fields(host: HeaderValue) -> HeaderMap {
+pub(crate) fn plain_fields(host: HeaderValue, version: WireVersion) -> HeaderMap {
     HeaderMap::from_iter([
         (HOST, host),
         (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        (VERSION_FIELD, HeaderValue::from_static(VERSION)),
+        (VERSION_FIELD, HeaderValue::from_static(version.as_str())),
     ])
 }
 
@@ -170,7 +170,7 @@ mod tests {
     }
 
     fn signed(window: RangeInclusive<i64>) -> HeaderMap {
-        let fields = plain_fields(HeaderValue::from_static("router.example"));
+        let fields = plain_fields(HeaderValue::from_static("router.example"), WireVersion::V1026);
         sign(Route::Poll, fields, b"{}", &key(), &window).unwrap()
     }
 

@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 
+use crate::WireVersion;
 use crate::json::Json;
-use crate::version::VERSION;
 
 /// A request that was not carried out. Only `Overloaded` and `Unavailable` pass with time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -62,7 +62,9 @@ impl Refusal {
             Self::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             Self::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::VersionMismatch => {
-                let body = format!(r#"{{"error":"version_mismatch","supported":["{VERSION}"]}}"#);
+                // Clients of this version compare the whole body, so it lists no other.
+                let version = WireVersion::V1026;
+                let body = format!(r#"{{"error":"version_mismatch","supported":["{version}"]}}"#);
                 return (StatusCode::PRECONDITION_FAILED, body);
             }
             Self::PayloadTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large"),

@@ -104,7 +104,8 @@ impl Lookup {
         }
     }
 
-    pub(crate) fn is_met_by(&self, card: &AgentCard) -> bool {
+    /// Whether `card` is that of the agent that this names.
+    pub fn is_met_by(&self, card: &AgentCard) -> bool {
         match self {
             Self::Id(id) => card.agent_id() == *id,
             Self::Name(name) => card.name() == name,

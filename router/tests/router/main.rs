@@ -1,5 +1,6 @@
 //! The client library over real sockets, against real servers whose answers can be spoiled.
 
+mod calls;
 mod errors;
 mod faulty;
 mod inbox;

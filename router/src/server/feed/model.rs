@@ -117,6 +117,7 @@ fn steps() -> impl Strategy<Value = Step> {
         let text = "x".repeat(len);
         let digest = sha256([&text]).into();
         Entry {
+            version: WireVersion::default(),
             text: text.into(),
             digest,
             identity: (from, [id; 16].into()),
