@@ -27,7 +27,8 @@ pub(crate) fn agent_in(version: WireVersion, number: u8) -> Agent {
     let name = format!("agent-{number}").parse().unwrap();
     let registration = Registration::new(name, key.public_key().clone());
     let id = [number; 16].into();
-    let card = AgentCard::issue_in(version, &registry_key(), id, &registration, Timestamp::UNIX_EPOCH);
+    let card =
+        AgentCard::issue_in(version, &registry_key(), id, &registration, Timestamp::UNIX_EPOCH);
     Agent::new(card.unwrap(), key).unwrap()
 }
 

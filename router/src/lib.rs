@@ -48,7 +48,8 @@ mod wire;
 pub use agent::{Agent, KeyMismatch};
 pub use calls::{Answerer, Call, CallError, Incoming, MAX_CALL_BODY_LEN};
 pub use client::{
-    ClientError, Delivery, Inbox, InboxError, Origin, Position, PublishError, RegistryClient, RouterClient,
+    ClientError, Delivery, Inbox, InboxError, Origin, Position, PublishError, RegistryClient,
+    RouterClient,
 };
 pub use clock::{Clock, SystemClock};
 pub use identity::{

@@ -4,8 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{ArtifactId, VaultSubject};
-use crate::InvalidText;
 use crate::text_type::text_type;
+use crate::{Digest, InvalidText};
 
 /// One of the things that a passport can allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,6 +63,14 @@ pub enum Access<'a> {
     Get(&'a VaultSubject, &'a ArtifactId),
     /// Deleting one of them.
     Delete(&'a VaultSubject, &'a ArtifactId),
+    /// Storing an entry in place of the one whose ciphertext has this digest.
+    Replace(&'a VaultSubject, &'a ArtifactId, Digest),
+    /// Listing a subject's deleted entries.
+    ListDeleted(&'a VaultSubject),
+    /// Bringing one back: that whose ciphertext has this digest, or else the last to be deleted.
+    Undelete(&'a VaultSubject, &'a ArtifactId, Option<Digest>),
+    /// Removing for good the deleted entries with an artifact id.
+    Erase(&'a VaultSubject, &'a ArtifactId),
 }
 
 impl<'a> Access<'a> {
@@ -70,27 +78,45 @@ impl<'a> Access<'a> {
     pub fn method(self) -> &'static str {
         match self {
             Self::Put(_) => "POST",
-            Self::List(_) | Self::Get(..) => "GET",
-            Self::Delete(..) => "DELETE",
+            Self::List(_) | Self::Get(..) | Self::ListDeleted(_) => "GET",
+            Self::Delete(..) | Self::Erase(..) => "DELETE",
+            Self::Replace(..) | Self::Undelete(..) => "PUT",
         }
     }
 
-    /// The `resource` of its key proof, which is the end of its request's path.
+    /// The `resource` of its key proof, which is the end of its request's path, with the query if
+    /// that says what is changed.
     pub fn resource(self) -> String {
         match self {
             Self::Put(subject) | Self::List(subject) => format!("vaults/{subject}/artifacts"),
             Self::Get(subject, artifact) | Self::Delete(subject, artifact) => {
                 format!("vaults/{subject}/artifacts/{artifact}")
             }
+            Self::Replace(subject, artifact, version) => {
+                format!("vaults/{subject}/artifacts/{artifact}?replaces={version}")
+            }
+            Self::ListDeleted(subject) => format!("vaults/{subject}/deleted"),
+            Self::Undelete(subject, artifact, version) => {
+                let query = version.map(|version| format!("?version={version}"));
+                format!(
+                    "vaults/{subject}/artifacts/{artifact}/undelete{}",
+                    query.unwrap_or_default()
+                )
+            }
+            Self::Erase(subject, artifact) => format!("vaults/{subject}/deleted/{artifact}"),
         }
     }
 
-    pub(super) fn parts(self) -> (Operation, &'a VaultSubject) {
+    /// The operations that a passport must all allow, and for which subject.
+    pub(super) fn parts(self) -> (&'static [Operation], &'a VaultSubject) {
         match self {
-            Self::Put(subject) => (Operation::Put, subject),
-            Self::List(subject) => (Operation::List, subject),
-            Self::Get(subject, _) => (Operation::Get, subject),
-            Self::Delete(subject, _) => (Operation::Delete, subject),
+            Self::Put(subject) => (&[Operation::Put], subject),
+            Self::List(subject) | Self::ListDeleted(subject) => (&[Operation::List], subject),
+            Self::Get(subject, _) => (&[Operation::Get], subject),
+            Self::Delete(subject, _) | Self::Erase(subject, _) => (&[Operation::Delete], subject),
+            Self::Replace(subject, ..) | Self::Undelete(subject, ..) => {
+                (&[Operation::Put, Operation::Delete], subject)
+            }
         }
     }
 }

@@ -43,6 +43,7 @@ const BASE64URL: Pattern = Pattern {
     description: "unpadded base64url",
     matches: |text| consists_of(text, char::is_ascii_alphanumeric, "-_"),
 };
+const KIND: Shape = text_like(1, 128, &ARTIFACT_KIND);
 const BYTES: Shape = text_like(1, UNBOUNDED, &BASE64URL);
 
 /// Every object is closed, so that no plaintext can lie beside the ciphertext.
@@ -51,7 +52,7 @@ const SHAPE: Shape = closed_object(&[
     required("schema/v", integer(1, 1)),
     required("vault-entry/id", text_like(1, MAX_NAME_BYTES, &ENTRY_ID)),
     required("artifact/id", SOME_TEXT),
-    required("artifact/kind", text_like(1, 128, &ARTIFACT_KIND)),
+    required("artifact/kind", KIND),
     required("encryption", ENCRYPTION),
     required("ciphertext", SOME_TEXT),
 ]);
@@ -62,7 +63,8 @@ const ENCRYPTION: Shape = closed_object(&[
     required("nonce", BYTES),
     optional("aad/profile", Shape::OneOf(&[AAD_PROFILE])),
     required(CIPHERTEXT_DIGEST, SOME_TEXT),
-    required("key-envelopes", list(1, MAX_RECIPIENTS, &ENVELOPE)),
+    // The one more is for a label.
+    required("key-envelopes", list(1, MAX_RECIPIENTS + 1, &ENVELOPE)),
 ]);
 const ENVELOPE: Shape = closed_object(&[
     required("key-envelope/id", text_like(1, MAX_NAME_BYTES, &ENVELOPE_ID)),
@@ -108,6 +110,12 @@ impl Entry {
             )));
         }
         Ok(entry)
+    }
+
+    pub(super) fn check_kind(kind: &str) -> Result<(), Refusal> {
+        let checked = KIND.check(&kind.into());
+        checked
+            .map_err(|violation| Code::VaultEntryInvalid.because(violation.under("artifact/kind")))
     }
 
     fn read(mut members: Value) -> Result<Self, Violation> {

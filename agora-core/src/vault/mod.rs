@@ -16,7 +16,10 @@
 //! ```
 
 mod access;
+mod bundle;
 mod entry;
+mod file;
+mod label;
 mod names;
 mod passport;
 mod policy;
@@ -27,7 +30,10 @@ mod tests;
 mod writer;
 
 pub use self::access::{Access, Operation};
+pub use self::bundle::{Bundle, Role};
 pub use self::entry::{Entry, MAX_ENTRY_BYTES};
+pub use self::file::{FileContents, FileSealer, OpenFile, PART_BYTES, Part};
+pub use self::label::{Label, Outline};
 pub use self::names::{ArtifactId, VaultSubject};
 pub use self::passport::{Grant, Passport};
 pub use self::policy::{Holdings, PassportId, VaultPolicy};

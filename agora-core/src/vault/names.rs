@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::InvalidText;
+use super::sealing::derive;
 use crate::shape::is_lower_token;
 use crate::text_type::text_type;
+use crate::{InvalidText, SecretKey};
 
 pub(super) const MAX_NAME_BYTES: usize = 256;
 
@@ -14,6 +15,13 @@ pub(super) const MAX_NAME_BYTES: usize = 256;
 pub struct VaultSubject(Box<str>);
 
 impl VaultSubject {
+    /// The subject that belongs to `key`. It follows from the secret half, so nobody else can tell
+    /// whose it is.
+    pub fn of_key(key: &SecretKey) -> Self {
+        let secret = derive(&key.0.to_bytes().into(), b"agora-vault.subject.v1");
+        Self(format!("agora-vault:{}", hex::encode(&secret[..16])).into())
+    }
+
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -172,7 +172,7 @@ impl Passport {
         policy: &Policy,
         now: Timestamp,
     ) -> Result<(), Refusal> {
-        let (rules, (operation, subject)) = (&policy.vault, access.parts());
+        let (rules, (needed, subject)) = (&policy.vault, access.parts());
         let is_revoked = |who: &Author| policy.revoked.covers(who);
         let problem = if !rules.trusted_issuers.contains(&self.issuer) {
             format!("is issued by {}, who is not trusted here", self.issuer)
@@ -193,7 +193,9 @@ impl Passport {
             format!("does not name the key {holder} in scope.allowed_callers")
         } else if self.grant.vault_subject != *subject {
             "is for another vault subject".to_owned()
-        } else if !self.grant.operations.contains(&operation) {
+        } else if let Some(operation) =
+            needed.iter().find(|one| !self.grant.operations.contains(one))
+        {
             format!("does not allow the operation {operation}")
         } else {
             return Ok(());

@@ -24,7 +24,7 @@ pub(super) const CIPHER_INFO: &[u8] = b"agora-vault-entry.cipher.v1";
 /// Begins the id of an entry that commits to its content key. Other ids mark the older form.
 const COMMITTED: &str = "agora-vault-entry:committed:";
 
-type Key = Zeroizing<[u8; 32]>;
+pub(super) type Key = Zeroizing<[u8; 32]>;
 type Nonce = [u8; 24];
 
 /// Why an entry gives no plaintext.
@@ -51,6 +51,9 @@ pub enum Undecryptable {
     /// It is intact, and this key signed it.
     #[error("the entry was written by {0}, which is not among the expected writers")]
     UnexpectedWriter(PublicKey),
+    /// It is intact, and [`Entry::open_file`] leads to its bytes.
+    #[error("the entry is the head of a large file, whose bytes are in other entries")]
+    InParts,
 }
 
 /// The random choices for one entry.
@@ -62,7 +65,7 @@ pub(super) struct Secrets {
 }
 
 impl Secrets {
-    fn draw(recipients: usize) -> Self {
+    pub(super) fn draw(recipients: usize) -> Self {
         Self {
             content_key: random_bytes().into(),
             nonce: random_bytes(),
@@ -102,36 +105,23 @@ impl Entry {
         plaintext: &[u8],
         recipients: &[PublicKey],
     ) -> Result<Self, Refusal> {
+        let secrets = draw(recipients.len());
+        let members = outer_members(&secrets, artifact, kind, recipients)?;
+        Self::encrypted(members, &secrets, writer, plaintext)
+    }
+
+    /// The entry that has these outer `members`, and `plaintext` within.
+    pub(super) fn encrypted(
+        mut members: Value,
+        secrets: &Secrets,
+        writer: Option<&SecretKey>,
+        plaintext: &[u8],
+    ) -> Result<Self, Refusal> {
         if plaintext.len() > MAX_PLAINTEXT_BYTES {
             let message =
                 format!("an entry holds {MAX_PLAINTEXT_BYTES} bytes of plaintext at most");
             return Err(Code::PayloadTooLarge.because(message));
         }
-        if !(1..=MAX_RECIPIENTS).contains(&recipients.len()) {
-            let message = format!("an entry has 1 to {MAX_RECIPIENTS} recipients");
-            return Err(Code::VaultEntryInvalid.because(message));
-        }
-        let secrets = draw(recipients.len());
-        let envelopes = (recipients.iter().zip(&secrets.wraps).enumerate())
-            .map(|(index, (recipient, wrap))| {
-                envelope(index, *recipient, wrap, &secrets.content_key)
-            })
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut members = json!({
-            "schema": SCHEMA,
-            "schema/v": 1,
-            "vault-entry/id": committing_id(&secrets.content_key),
-            "artifact/id": artifact,
-            "artifact/kind": kind,
-            "encryption": {
-                "profile": PROFILE,
-                "aead": AEAD,
-                "key-wrap": KEY_WRAP,
-                "nonce": b64::encode(secrets.nonce),
-                "aad/profile": AAD_PROFILE,
-                "key-envelopes": envelopes,
-            },
-        });
         let metadata = json::canonical(&members);
         let contents = Contents::write(writer, &metadata, plaintext);
         let cipher_key = derive(&secrets.content_key, CIPHER_INFO);
@@ -147,32 +137,15 @@ impl Entry {
         key: &SecretKey,
         writers: &[PublicKey],
     ) -> Result<Plaintext, Undecryptable> {
-        let Contents { writer, plaintext } = self.contents(key)?;
-        match writer.ok_or(Undecryptable::Unsigned)? {
-            writer if writers.contains(&writer) => Ok(plaintext),
-            other => Err(Undecryptable::UnexpectedWriter(other)),
-        }
+        self.open_file(key)?.written_by(writers)?.into_whole()
     }
 
     /// The plaintext, whoever wrote it. Anyone who knows a public key can make an entry for it.
     pub fn open(&self, key: &SecretKey) -> Result<Plaintext, Undecryptable> {
-        Ok(self.contents(key)?.plaintext)
+        self.open_file(key)?.into_whole()
     }
 
-    fn contents(&self, key: &SecretKey) -> Result<Contents, Undecryptable> {
-        let encryption = &self.outer["encryption"];
-        if encryption["key-wrap"] == KEY_COMMITMENT {
-            return Err(Undecryptable::KeyDiscarded);
-        }
-        let secret = StaticSecret::from(key.0.to_scalar_bytes());
-        // Hints name nobody, so each envelope is tried.
-        let content_key = (encryption["key-envelopes"].as_array().into_iter().flatten())
-            .find_map(|envelope| unwrap_key(envelope, &secret))
-            .ok_or(Undecryptable::NotARecipient(key.public()))?;
-        self.decrypt_with(&content_key).ok_or(Undecryptable::Altered)
-    }
-
-    fn decrypt_with(&self, content_key: &Key) -> Option<Contents> {
+    pub(super) fn decrypt_with(&self, content_key: &Key) -> Option<Contents> {
         let mut metadata = self.outer.clone();
         metadata["encryption"].as_object_mut()?.remove(CIPHERTEXT_DIGEST);
         let metadata = json::canonical(&metadata);
@@ -190,9 +163,53 @@ impl Entry {
     }
 }
 
+/// Every member of an entry but its ciphertext and the digest of that.
+pub(super) fn outer_members(
+    secrets: &Secrets,
+    artifact: &ArtifactId,
+    kind: &str,
+    recipients: &[PublicKey],
+) -> Result<Value, Refusal> {
+    if !(1..=MAX_RECIPIENTS).contains(&recipients.len()) {
+        let message = format!("an entry has 1 to {MAX_RECIPIENTS} recipients");
+        return Err(Code::VaultEntryInvalid.because(message));
+    }
+    let envelopes = (recipients.iter().zip(&secrets.wraps).enumerate())
+        .map(|(index, (recipient, wrap))| envelope(index, *recipient, wrap, &secrets.content_key))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok(json!({
+        "schema": SCHEMA,
+        "schema/v": 1,
+        "vault-entry/id": committing_id(&secrets.content_key),
+        "artifact/id": artifact,
+        "artifact/kind": kind,
+        "encryption": {
+            "profile": PROFILE,
+            "aead": AEAD,
+            "key-wrap": KEY_WRAP,
+            "nonce": b64::encode(secrets.nonce),
+            "aad/profile": AAD_PROFILE,
+            "key-envelopes": envelopes,
+        },
+    }))
+}
+
+/// The content key in whichever of the envelopes in `outer` is for `key`.
+pub(super) fn content_key(outer: &Value, key: &SecretKey) -> Result<Key, Undecryptable> {
+    let encryption = &outer["encryption"];
+    if encryption["key-wrap"] == KEY_COMMITMENT {
+        return Err(Undecryptable::KeyDiscarded);
+    }
+    let secret = StaticSecret::from(key.0.to_scalar_bytes());
+    // Hints name nobody, so each envelope is tried.
+    (encryption["key-envelopes"].as_array().into_iter().flatten())
+        .find_map(|envelope| unwrap_key(envelope, &secret))
+        .ok_or(Undecryptable::NotARecipient(key.public()))
+}
+
 /// An id that only `content_key` fits. The cipher alone would let a writer wrap another key for
 /// each recipient, under which one ciphertext gives each another text.
-fn committing_id(content_key: &Key) -> String {
+pub(super) fn committing_id(content_key: &Key) -> String {
     format!("{COMMITTED}{}", hex::encode(*derive(content_key, COMMITMENT_INFO)))
 }
 
@@ -251,7 +268,7 @@ pub(super) fn encrypt(key: &Key, nonce: &Nonce, plaintext: &[u8], associated: &s
         .expect("an entry is far below the cipher's limit")
 }
 
-fn decrypt(
+pub(super) fn decrypt(
     key: &Key,
     nonce: &Nonce,
     ciphertext: &[u8],
@@ -263,6 +280,6 @@ fn decrypt(
         .map(Zeroizing::new)
 }
 
-fn bytes_of<const N: usize>(member: &Value) -> Option<[u8; N]> {
+pub(super) fn bytes_of<const N: usize>(member: &Value) -> Option<[u8; N]> {
     b64::decode_array(member.as_str()?)
 }

@@ -2,7 +2,7 @@
 
 use agora_core::ports::Artifact;
 use agora_core::vault::{Access, ArtifactId, ArtifactList, Entry, Passport, VaultSubject};
-use agora_core::{Clock, Code, SecretKey, SystemClock, b64};
+use agora_core::{Clock, Code, Digest, SecretKey, SystemClock, b64};
 use bytes::Bytes;
 use reqwest::RequestBuilder;
 use serde::Deserialize;
@@ -61,10 +61,31 @@ impl VaultClient {
         self.client.call_json(request).await
     }
 
+    /// Stores an entry in place of the one with its artifact id, whose ciphertext must still have
+    /// the digest `version`. That one is kept as deleted.
+    pub async fn replace(&self, entry: &Entry, version: Digest) -> Result<Artifact, ClientError> {
+        let body = Bytes::copy_from_slice(entry.canonical().as_bytes());
+        let access = Access::Replace(&self.subject, entry.artifact(), version);
+        self.client.call_json(|| self.request(access, &body).body(body.clone())).await
+    }
+
     /// One page of the subject's entries.
     pub async fn list(&self, since: Option<&str>) -> Result<ArtifactList, ClientError> {
+        self.page(Access::List(&self.subject), since).await
+    }
+
+    /// One page of the deleted and replaced entries that can be brought back.
+    pub async fn list_deleted(&self, since: Option<&str>) -> Result<ArtifactList, ClientError> {
+        self.page(Access::ListDeleted(&self.subject), since).await
+    }
+
+    async fn page(
+        &self,
+        access: Access<'_>,
+        since: Option<&str>,
+    ) -> Result<ArtifactList, ClientError> {
         let query = [("limit", Some("500")), ("since", since)];
-        self.client.call_json(|| self.request(Access::List(&self.subject), b"").query(&query)).await
+        self.client.call_json(|| self.request(access, b"").query(&query)).await
     }
 
     /// The entry with this artifact id.
@@ -79,11 +100,30 @@ impl VaultClient {
         self.client.call(request).await.map(drop)
     }
 
+    /// Brings back the deleted entry whose ciphertext has the digest `version`, or else the last
+    /// one with this artifact id to be deleted.
+    pub async fn undelete(
+        &self,
+        artifact: &ArtifactId,
+        version: Option<Digest>,
+    ) -> Result<Artifact, ClientError> {
+        let access = Access::Undelete(&self.subject, artifact, version);
+        self.client.call_json(|| self.request(access, b"")).await
+    }
+
+    /// Removes for good all deleted entries with this artifact id.
+    pub async fn erase(&self, artifact: &ArtifactId) -> Result<(), ClientError> {
+        let request = || self.request(Access::Erase(&self.subject, artifact), b"");
+        self.client.call(request).await.map(drop)
+    }
+
     /// Each attempt gets a new proof, since the relay may have spent the last.
     fn request(&self, access: Access<'_>, body: &[u8]) -> RequestBuilder {
         let method = access.method().parse().expect("an access names an HTTP method");
-        let request =
-            self.client.request(method, &access.resource().split('/').collect::<Vec<_>>());
+        let resource = access.resource();
+        let (path, query) = resource.split_once('?').unwrap_or((&resource, ""));
+        let request = (self.client.request(method, &path.split('/').collect::<Vec<_>>()))
+            .query(query.split_once('=').as_slice());
         let Some((passport, key)) = &self.passport else { return request };
         let proof = passport.prove(key, access, body, SystemClock.now());
         request

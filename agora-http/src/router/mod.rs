@@ -70,7 +70,10 @@ pub fn router_routes(server: RouterServer) -> Routes {
         .route(HEALTH_PATH, any(router_health))
         .fallback(async || refuse(Refusal::NotFound))
         .with_state(app.clone());
-    Routes { wire, metrics: axum::Router::new().route(METRICS_PATH, get(router_metrics)).with_state(app) }
+    Routes {
+        wire,
+        metrics: axum::Router::new().route(METRICS_PATH, get(router_metrics)).with_state(app),
+    }
 }
 
 /// The Registry's register, look-up and health routes.
@@ -82,7 +85,10 @@ pub fn registry_routes(server: Arc<RegistryServer>) -> Routes {
         .route(HEALTH_PATH, any(registry_health))
         .fallback(async || refuse(Refusal::NotFound))
         .with_state(app.clone());
-    Routes { wire, metrics: axum::Router::new().route(METRICS_PATH, get(registry_metrics)).with_state(app) }
+    Routes {
+        wire,
+        metrics: axum::Router::new().route(METRICS_PATH, get(registry_metrics)).with_state(app),
+    }
 }
 
 async fn send(State(app): RouterApp, request: Request) -> Response {

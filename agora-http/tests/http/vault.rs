@@ -28,7 +28,7 @@ fn subject(name: &str) -> VaultSubject {
 }
 
 #[tokio::test]
-async fn an_entry_is_kept_until_it_is_deleted_and_never_replaced() {
+async fn an_entry_is_kept_until_it_is_deleted_and_a_post_never_replaces_it() {
     let relay = TestRelay::start().await;
     let (first, target) = (entry("note:1"), format!("{MINE}/note:1"));
     assert_eq!(answer(put(&relay, MINE, &first)).await.0, 201);

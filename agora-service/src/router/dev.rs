@@ -41,8 +41,8 @@ impl Dev {
         let cards =
             RegistryClient::new(registry_origin.parse()?, key.clone(), DEFAULT_LOOKUP_TIMEOUT);
         let address = (Ipv4Addr::LOCALHOST, self.port).into();
-        let router =
-            start_router(address, None, RouterLimits::default(), cards, shutdown).with_context(|| {
+        let router = start_router(address, None, RouterLimits::default(), cards, shutdown)
+            .with_context(|| {
                 format!("the Router cannot listen on {address}; try another --port")
             })?;
         let router_origin = format!("http://{}", router.address);

@@ -74,8 +74,11 @@ impl Listener {
                 Delivery::Messages(messages) => {
                     for (message, number) in messages.iter().zip(1..) {
                         let is_last = number == messages.len();
-                        let after =
-                            if is_last { self.inbox.position().clone() } else { start.after(number) };
+                        let after = if is_last {
+                            self.inbox.position().clone()
+                        } else {
+                            start.after(number)
+                        };
                         printed += u64::from(self.take(message, &after)?);
                         if count.is_some_and(|count| count.get() == printed) {
                             return Ok(());

@@ -57,7 +57,10 @@ pub(super) fn start_router(
     let listener = bind(address, limits.requests.get())?;
     let address = listener.local_addr()?;
     tracing::info!(%address, instance = %server.instance(), "the Router is listening");
-    Ok(Running { address, task: tokio::spawn(serve(listener, metrics, router_routes(server), shutdown)) })
+    Ok(Running {
+        address,
+        task: tokio::spawn(serve(listener, metrics, router_routes(server), shutdown)),
+    })
 }
 
 #[derive(Debug, clap::Args)]
@@ -80,9 +83,14 @@ impl ServeRegistry {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let shutdown = shutdown_on_signal()?;
         let metrics = bind_metrics(self.metrics_listen)?;
-        let (running, _) =
-            start_registry(self.listen, metrics, &self.data_dir, &self.admission_token_file, shutdown)
-                .await?;
+        let (running, _) = start_registry(
+            self.listen,
+            metrics,
+            &self.data_dir,
+            &self.admission_token_file,
+            shutdown,
+        )
+        .await?;
         Ok(running.task.await?)
     }
 }

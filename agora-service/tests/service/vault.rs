@@ -1,5 +1,7 @@
 //! `agora vault`, which encrypts and decrypts on the client.
 
+mod files;
+
 use std::fs;
 
 use agora_core::SecretKey;

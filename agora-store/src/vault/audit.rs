@@ -7,7 +7,13 @@ use sqlx::{FromRow, SqliteConnection};
 use super::read::EntryRow;
 use crate::findings::Audit;
 
-const RULES: [(&str, &str); 4] = [
+const RULES: [(&str, &str); 5] = [
+    (
+        "a file in the vault lacks some of its parts",
+        "SELECT count(*) FROM entries AS head WHERE deleted_at IS NULL AND parts <> (
+             SELECT count(*) FROM entries WHERE subject = head.subject AND bundle = head.bundle
+                 AND deleted_at IS NULL AND part < head.parts)",
+    ),
     (
         "a deleted vault entry is not remembered as such",
         "SELECT count(*) FROM entries WHERE deleted_at IS NOT NULL AND handle NOT IN deletions",
@@ -38,7 +44,6 @@ pub(crate) async fn check(db: &mut SqliteConnection, audit: &mut Audit) -> sqlx:
 
 #[derive(FromRow)]
 struct StoredRow {
-    handle: Handle,
     subject: String,
     #[sqlx(flatten)]
     columns: EntryRow,
@@ -56,7 +61,7 @@ async fn check_entries(connection: &mut SqliteConnection, audit: &mut Audit) -> 
         .fetch_optional(&mut *connection)
         .await?;
         let Some(row) = row else { break };
-        from = row.handle.checked_add(1);
+        from = row.columns.handle.checked_add(1);
         audit.vault_entries += 1;
         if let Err(problem) = row.check() {
             let (artifact, subject) = (&row.columns.artifact, &row.subject);
@@ -77,6 +82,8 @@ impl StoredRow {
             ("kind", stored.kind == entry.kind()),
             ("entry_id", stored.entry_id == entry.id()),
             ("ciphertext_digest", stored.ciphertext_digest == entry.ciphertext_digest().0),
+            ("bundle", stored.role == entry.role().into()),
+            ("outline", stored.outline == entry.outline()),
             ("size", stored.size == body.len() as u64),
         ];
         match columns.into_iter().find(|(_, agrees)| !agrees) {

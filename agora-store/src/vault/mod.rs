@@ -1,12 +1,13 @@
 //! The vault's port, on a database of its own, so that large entries never delay a record.
 
 pub(crate) mod audit;
+mod deleted;
 mod read;
 mod write;
 
-use agora_core::ports::{Artifact, Handle, Namesakes, Put, StoreError, VaultStore};
+use agora_core::ports::{Artifact, Deletion, Handle, Namesakes, Put, StoreError, VaultStore};
 use agora_core::vault::{ArtifactId, Entry, Holdings, VaultSubject};
-use agora_core::{Cause, Trouble};
+use agora_core::{Cause, Digest, Trouble};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -47,6 +48,7 @@ impl VaultStore for SqliteVault {
         &self,
         subject: &VaultSubject,
         entry: Entry,
+        replaces: Option<Digest>,
         quota: Holdings,
         now: Timestamp,
     ) -> Result<Put, StoreError> {
@@ -55,7 +57,9 @@ impl VaultStore for SqliteVault {
             .run(async move |session| {
                 session.check_room()?;
                 session
-                    .transact(async |db| write::put(db, &subject, &entry, quota, now).await)
+                    .transact(async |db| {
+                        write::put(db, &subject, &entry, replaces, quota, now).await
+                    })
                     .await
             })
             .await
@@ -78,18 +82,67 @@ impl VaultStore for SqliteVault {
         self.readers.run(|reader| read::list(reader, subject, after, limit)).await
     }
 
+    async fn list_deleted(
+        &self,
+        subject: &VaultSubject,
+        after: Option<Handle>,
+        limit: usize,
+    ) -> Result<Vec<(Handle, Artifact)>, StoreError> {
+        self.readers.run(|reader| read::list_deleted(reader, subject, after, limit)).await
+    }
+
     async fn delete(
         &self,
         subject: &VaultSubject,
         artifact: &ArtifactId,
         now: Timestamp,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Deletion, StoreError> {
         let (subject, artifact) = (subject.clone(), artifact.clone());
         self.writer
             .run(async move |session| {
-                session.insist(async |db| write::delete(db, &subject, &artifact, now).await).await
+                session.insist(async |db| deleted::delete(db, &subject, &artifact, now).await).await
             })
             .await
+    }
+
+    async fn undelete(
+        &self,
+        subject: &VaultSubject,
+        artifact: &ArtifactId,
+        version: Option<Digest>,
+        quota: Holdings,
+    ) -> Result<Option<Put>, StoreError> {
+        let (subject, artifact) = (subject.clone(), artifact.clone());
+        self.writer
+            .run(async move |session| {
+                session
+                    .insist(async |db| {
+                        deleted::undelete(db, &subject, &artifact, version, quota).await
+                    })
+                    .await
+            })
+            .await
+    }
+
+    async fn erase(&self, subject: &VaultSubject, artifact: &ArtifactId) -> Result<(), StoreError> {
+        let (subject, artifact) = (subject.clone(), artifact.clone());
+        self.writer
+            .run(async move |session| {
+                session.insist(async |db| deleted::erase(db, &subject, &artifact).await).await
+            })
+            .await
+    }
+
+    async fn abandon_upload(&self, idle_since: Timestamp) -> Result<bool, StoreError> {
+        self.writer
+            .run(async move |session| {
+                session.insist(async |db| deleted::abandon_idle(db, idle_since).await).await
+            })
+            .await
+    }
+
+    async fn scrub(&self) -> Result<bool, StoreError> {
+        self.writer.run(async move |session| session.truncate_log().await).await
     }
 
     async fn look_up(
@@ -109,7 +162,8 @@ impl VaultStore for SqliteVault {
     async fn purge(&self, deleted_by: Timestamp) -> Result<bool, StoreError> {
         self.writer
             .run(async move |session| {
-                let purged = session.insist(async |db| write::purge(db, deleted_by).await).await?;
+                let purged =
+                    session.insist(async |db| deleted::purge(db, deleted_by).await).await?;
                 Ok(purged || session.shrink().await?)
             })
             .await

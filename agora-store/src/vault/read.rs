@@ -1,17 +1,18 @@
 //! Reading entries.
 
 use agora_core::Digest;
-use agora_core::ports::{Artifact, Handle, Namesakes};
-use agora_core::vault::{ArtifactId, Holdings, VaultSubject};
+use agora_core::ports::{Artifact, ERASED, Handle, Namesakes};
+use agora_core::vault::{ArtifactId, Holdings, Role, VaultSubject};
 use sqlx::FromRow;
 
 use crate::columns::{self, integer};
 use crate::error::bad_value;
 use crate::readers::Reader;
 
-/// The columns of `entries` that follow from the body, and its time.
+/// A row of `entries`, with its outline from `bodies`.
 #[derive(FromRow)]
 pub(super) struct EntryRow {
+    pub(super) handle: Handle,
     pub(super) artifact: String,
     pub(super) kind: String,
     pub(super) entry_id: String,
@@ -19,11 +20,35 @@ pub(super) struct EntryRow {
     pub(super) digest: Vec<u8>,
     pub(super) size: u64,
     stored_at: i64,
+    pub(super) deleted_at: Option<i64>,
+    #[sqlx(flatten)]
+    pub(super) role: RoleColumns,
+    #[sqlx(default)]
+    pub(super) outline: Option<String>,
+}
+
+#[derive(FromRow, Default, PartialEq)]
+pub(super) struct RoleColumns {
+    pub(super) bundle: Option<String>,
+    pub(super) parts: Option<u32>,
+    pub(super) part: Option<u32>,
+}
+
+impl From<Role> for RoleColumns {
+    fn from(role: Role) -> Self {
+        let (bundle, parts, part) = match role {
+            Role::Alone => return Self::default(),
+            Role::Head(bundle, parts) => (bundle, Some(parts), None),
+            Role::Part(bundle, index) => (bundle, None, Some(index)),
+        };
+        Self { bundle: Some(bundle.as_str().to_owned()), parts, part }
+    }
 }
 
 impl EntryRow {
     pub(super) fn described(self) -> sqlx::Result<Artifact> {
         let digest = self.ciphertext_digest.try_into().map(Digest);
+        let outline = self.outline.as_deref().map(serde_json::from_str).transpose();
         Ok(Artifact {
             id: self.artifact.parse().map_err(|_| bad_value("entries.artifact"))?,
             kind: self.kind,
@@ -31,6 +56,8 @@ impl EntryRow {
             stored_at: columns::time(self.stored_at)?,
             ciphertext_digest: digest.map_err(|_| bad_value("entries.ciphertext_digest"))?,
             bytes: self.size,
+            deleted_at: self.deleted_at.map(columns::time).transpose()?,
+            outline: outline.map_err(|_| bad_value("bodies.outline"))?,
         })
     }
 }
@@ -58,8 +85,8 @@ pub(super) async fn list(
     limit: usize,
 ) -> sqlx::Result<Vec<Artifact>> {
     let rows: Vec<EntryRow> = sqlx::query_as(
-        "SELECT * FROM entries
-         WHERE subject = CAST(? AS TEXT) AND artifact > ? AND deleted_at IS NULL
+        "SELECT entries.*, outline FROM entries LEFT JOIN bodies USING (handle)
+         WHERE subject = CAST(? AS TEXT) AND artifact > ? AND deleted_at IS NULL AND part IS NULL
          ORDER BY artifact LIMIT ? + 0",
     )
     .bind(subject.as_str())
@@ -68,6 +95,28 @@ pub(super) async fn list(
     .fetch_all(&mut *reader)
     .await?;
     rows.into_iter().map(EntryRow::described).collect()
+}
+
+pub(super) async fn list_deleted(
+    mut reader: Reader<'_>,
+    subject: &VaultSubject,
+    after: Option<Handle>,
+    limit: usize,
+) -> sqlx::Result<Vec<(Handle, Artifact)>> {
+    let rows: Vec<EntryRow> = sqlx::query_as(
+        "SELECT entries.*, outline
+         FROM entries INDEXED BY deleted_by_handle LEFT JOIN bodies USING (handle)
+         WHERE subject = CAST(? AS TEXT) AND entries.handle > ? AND deleted_at > ?
+             AND deleted_at IS NOT NULL AND part IS NULL
+         ORDER BY entries.handle LIMIT ? + 0",
+    )
+    .bind(subject.as_str())
+    .bind(after.unwrap_or(Handle::MIN))
+    .bind(ERASED.as_millisecond())
+    .bind(integer(limit))
+    .fetch_all(&mut *reader)
+    .await?;
+    rows.into_iter().map(|row| Ok((row.handle, row.described()?))).collect()
 }
 
 pub(super) async fn look_up(

@@ -1,5 +1,7 @@
 //! The vault on a real database, with a clock that the tests move.
 
+mod files;
+
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -243,9 +245,10 @@ async fn damage_is_found_by_an_audit_and_never_served() {
         ),
         ("DELETE FROM bodies", "its body is missing", false),
         ("UPDATE entries SET kind = 'other.v1'", "entries.kind", true),
+        ("UPDATE bodies SET outline = '{}'", "entries.outline", true),
         ("UPDATE subjects SET bytes = 0", "counts of vault subjects", true),
         ("UPDATE totals SET entries = 2", "the vault's totals", true),
-        ("INSERT INTO bodies VALUES (1, x'00')", "a body without an entry", true),
+        ("INSERT INTO bodies (handle, body) VALUES (1, x'00')", "a body without an entry", true),
     ] {
         let fixture = Fixture::new(VaultPolicy::default()).await;
         fixture.put("ann", &entry("a", 1)).await.unwrap();

@@ -40,7 +40,11 @@ struct Surroundings;
 
 #[async_trait::async_trait]
 impl CardSource for Surroundings {
-    async fn card_of(&self, agent: AgentId, _: agora_router::WireVersion) -> Result<Option<AgentCard>, ClientError> {
+    async fn card_of(
+        &self,
+        agent: AgentId,
+        _: agora_router::WireVersion,
+    ) -> Result<Option<AgentCard>, ClientError> {
         Ok((agent == AGENT.id()).then(|| AGENT.card().clone()))
     }
 }

@@ -6,8 +6,7 @@ use lru::LruCache;
 
 use super::{ClientError, Position, RegistryClient, RouterClient};
 use crate::{
-    Agent, AgentCard, AgentId, Lookup, PollRequest, PollResult,
-    SignedMessage, VerifiedMessage,
+    Agent, AgentCard, AgentId, Lookup, PollRequest, PollResult, SignedMessage, VerifiedMessage,
 };
 
 const CACHED_SENDERS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::jws::Jws;
-use super::{AgentCard, AgentCardDigest, AgentId, EnvelopeId, MessageId, PrivateKey, SignedMessageDigest};
+use super::{
+    AgentCard, AgentCardDigest, AgentId, EnvelopeId, MessageId, PrivateKey, SignedMessageDigest,
+};
 use crate::json::Json;
 use crate::{WireVersion, base64url};
 

@@ -12,7 +12,8 @@ use zeroize::Zeroizing;
 
 use crate::wire::proof::Proof;
 use crate::{
-    AgentCard, AgentId, Clock, Lookup, PrivateKey, PublicKey, Refusal, RegisterResult, Registration, WireVersion,
+    AgentCard, AgentId, Clock, Lookup, PrivateKey, PublicKey, Refusal, RegisterResult,
+    Registration, WireVersion,
 };
 
 const FILE_NAME: &str = "registry.sqlite";
@@ -98,7 +99,8 @@ impl Store {
             return Err(StoreError::Exists(whole));
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&target)?;
-        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&partial)?;
+        let file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&partial)?;
         sqlx::query("VACUUM INTO CAST(? AS TEXT)")
             .bind(partial.as_os_str().as_encoded_bytes())
             .execute(&mut source)

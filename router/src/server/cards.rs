@@ -17,7 +17,11 @@ use crate::{AgentCard, AgentId, ClientError, Refusal, WireVersion};
 pub trait CardSource: Send + Sync + 'static {
     /// The card of `agent`, or `None` if it has no valid one in `version`. Must end within a
     /// deadline.
-    async fn card_of(&self, agent: AgentId, version: WireVersion) -> Result<Option<AgentCard>, ClientError>;
+    async fn card_of(
+        &self,
+        agent: AgentId,
+        version: WireVersion,
+    ) -> Result<Option<AgentCard>, ClientError>;
 }
 
 /// A request in the wrong version must not spoil the look-up of one in the right version.
@@ -122,7 +126,11 @@ mod tests {
 
     #[async_trait]
     impl CardSource for Scripted {
-        async fn card_of(&self, _: AgentId, _: WireVersion) -> Result<Option<AgentCard>, ClientError> {
+        async fn card_of(
+            &self,
+            _: AgentId,
+            _: WireVersion,
+        ) -> Result<Option<AgentCard>, ClientError> {
             let (reply, answer) = oneshot::channel();
             self.0.send(reply).unwrap();
             answer.await.unwrap()
@@ -145,7 +153,9 @@ mod tests {
 
         fn resolve(&self, number: u8) -> JoinHandle<Outcome> {
             let cache = self.cache.clone();
-            tokio::spawn(async move { cache.resolve((agent(number).id(), WireVersion::V1026)).await })
+            tokio::spawn(
+                async move { cache.resolve((agent(number).id(), WireVersion::V1026)).await },
+            )
         }
 
         /// Resolves an agent, and says whether that took a look-up.

@@ -23,7 +23,9 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::wire::{UnreadSend, bare_result, encode_batch, encode_feed_gap};
-use crate::{AgentCard, AgentId, Clock, Refusal, Route, RouterInstanceId, SendResult, SignedMessage};
+use crate::{
+    AgentCard, AgentId, Clock, Refusal, Route, RouterInstanceId, SendResult, SignedMessage,
+};
 
 const POLL_HOLD: Duration = Duration::from_secs(25);
 

@@ -22,8 +22,15 @@ struct FourAgents;
 
 #[async_trait]
 impl CardSource for FourAgents {
-    async fn card_of(&self, id: AgentId, version: WireVersion) -> Result<Option<AgentCard>, ClientError> {
-        Ok((0..).zip(ids(4)).find(|(_, known)| *known == id).map(|(n, _)| agent_in(version, n).card().clone()))
+    async fn card_of(
+        &self,
+        id: AgentId,
+        version: WireVersion,
+    ) -> Result<Option<AgentCard>, ClientError> {
+        Ok((0..)
+            .zip(ids(4))
+            .find(|(_, known)| *known == id)
+            .map(|(n, _)| agent_in(version, n).card().clone()))
     }
 }
 

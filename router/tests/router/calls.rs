@@ -57,7 +57,8 @@ async fn a_callee_that_starts_late_is_reached_by_a_repeat() {
         network.inbox(&bob).await.next().await.unwrap();
         shout(&network, &bob).await
     };
-    let (answer, done) = tokio::join!(network.router.call(&alice, bob.card(), b"a", PATIENCE), late);
+    let (answer, done) =
+        tokio::join!(network.router.call(&alice, bob.card(), b"a", PATIENCE), late);
     assert_eq!(answer, Ok(b"A".into()));
     assert_eq!(*done.lock(), ["a"]);
 }

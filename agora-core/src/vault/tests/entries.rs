@@ -4,7 +4,8 @@ use crate::documented::{changed, key, vector, vector_blocks};
 use crate::vault::sealing::{CIPHER_INFO, Secrets, derive, encrypt};
 use crate::vault::writer::Contents;
 use crate::vault::{
-    ArtifactId, Entry, MAX_ENTRY_BYTES, MAX_PLAINTEXT_BYTES, Undecryptable, VaultSubject,
+    ArtifactId, Entry, FileSealer, MAX_ENTRY_BYTES, MAX_PLAINTEXT_BYTES, Undecryptable,
+    VaultSubject,
 };
 use crate::{Code, Digest, PublicKey, b64, json};
 
@@ -204,7 +205,8 @@ fn spelling_does_not_make_another_entry() {
 #[test]
 fn the_most_plaintext_fits_beside_the_most_recipients() {
     let crowded =
-        Entry::seal_signed(&key(1), &note(), "note.v1", b"", &vec![key(1).public(); 1024]).unwrap();
+        FileSealer::new(&note(), "note.v1", Some(&"\0".repeat(1024)), vec![key(1).public(); 1024]);
+    let crowded = crowded.unwrap().whole(&key(1), b"").unwrap();
     let longest_names = 256 + 128;
     assert!(
         crowded.canonical().len() + longest_names + MAX_PLAINTEXT_BYTES / 3 * 4 < MAX_ENTRY_BYTES

@@ -1,2 +1,3 @@
 mod entries;
+mod files;
 mod passports;

@@ -1,6 +1,8 @@
 //! The vault's routes. They check credentials themselves, since a passport stands in for a token.
 
+pub(super) mod bodies;
 mod credentials;
+mod versions;
 
 use std::str::FromStr;
 
@@ -17,6 +19,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use self::bodies::{Item, ItemList, Namesakes, SealedEntry};
 use self::credentials::Credentials;
 use super::error::Answer;
 use super::extract::{Params, Segments};
@@ -29,7 +32,11 @@ pub(super) const DEFAULT_LIMIT: usize = 100;
 const SMALL_ENTRY_BYTES: usize = 256 << 10;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(put, list)).routes(routes!(get, delete)).routes(routes!(look_up))
+    Routes::new()
+        .routes(routes!(put, list))
+        .routes(routes!(get, delete))
+        .routes(routes!(look_up))
+        .merge(versions::routes())
 }
 
 /// Whether `path` is one of these routes'.
@@ -54,11 +61,11 @@ struct Paging {
 /// one that does not fit the subject's quota 507.
 #[utoipa::path(
     post, path = "/v1/agora/vaults/{subject}/artifacts", tag = "vault",
-    params(("subject" = String, Path, example = "agora-vault:5f2c")), request_body = Object,
+    params(("subject" = String, Path, example = "agora-vault:5f2c")), request_body = SealedEntry,
     security(("token" = []), ("passport" = [], "key_proof" = [])),
     responses(
-        (status = 201, description = "It is on disk. The body is its item in the list", body = Object),
-        (status = 200, description = "The same entry was there already", body = Object),
+        (status = 201, description = "It is on disk. The body is its item in the list", body = Item),
+        (status = 200, description = "The same entry was there already", body = Item),
     )
 )]
 async fn put(
@@ -84,7 +91,7 @@ async fn put(
     get, path = "/v1/agora/vaults/{subject}/artifacts", tag = "vault",
     params(("subject" = String, Path), Paging),
     security(("token" = []), ("passport" = [], "key_proof" = [])),
-    responses((status = 200, description = "A page", body = Object))
+    responses((status = 200, description = "A page", body = ItemList))
 )]
 async fn list(
     State(api): Shared,
@@ -104,7 +111,7 @@ async fn list(
     get, path = "/v1/agora/vaults/{subject}/artifacts/{id}", tag = "vault",
     params(("subject" = String, Path), ("id" = String, Path, description = "The artifact id")),
     security(("token" = []), ("passport" = [], "key_proof" = [])),
-    responses((status = 200, description = "The entry", body = Object))
+    responses((status = 200, description = "The entry", body = SealedEntry))
 )]
 async fn get(
     State(api): Shared,
@@ -121,6 +128,9 @@ async fn get(
 }
 
 /// Delete an entry
+///
+/// The parts of a large file go with its head. Deleting a part that has no head yet gives up the
+/// whole upload.
 #[utoipa::path(
     delete, path = "/v1/agora/vaults/{subject}/artifacts/{id}", tag = "vault",
     params(("subject" = String, Path), ("id" = String, Path, description = "The artifact id")),
@@ -146,7 +156,7 @@ async fn delete(
 #[utoipa::path(
     get, path = "/v1/agora/vault-artifacts/{id}", tag = "vault",
     params(("id" = String, Path, description = "The artifact id"), Paging),
-    responses((status = 200, description = "A page of entries", body = Object))
+    responses((status = 200, description = "A page of entries", body = Namesakes))
 )]
 async fn look_up(
     State(api): Shared,
