@@ -20,7 +20,7 @@ pub(super) async fn put(
     quota: Holdings,
     now: Timestamp,
 ) -> sqlx::Result<Put> {
-    let replaced = match (live(db, subject, entry.artifact()).await?, replaces) {
+    let outgoing = match (live(db, subject, entry.artifact()).await?, replaces) {
         (Some(row), _) if row.digest == entry.digest().0 => return row.described().map(Put::Again),
         (Some(row), Some(version))
             if row.ciphertext_digest == version.0 && row.role.part.is_none() =>
@@ -43,7 +43,7 @@ pub(super) async fn put(
     }
     let (used, kept) = usage(db, subject).await?;
     let new = Holdings { entries: 1, bytes: entry.canonical().len() as u64 };
-    let freed = replaced.holdings();
+    let freed = outgoing.holdings();
     let staying = Holdings {
         entries: used.entries.saturating_sub(freed.entries),
         bytes: used.bytes.saturating_sub(freed.bytes),
@@ -52,7 +52,7 @@ pub(super) async fn put(
         return Ok(Put::OverQuota(used));
     }
 
-    replaced.set_deleted(db, Some(now)).await?;
+    outgoing.set_deleted(db, Some(now)).await?;
     make_room(db, subject, excess(kept, new, quota)).await?;
     if let Some(bundle) = &role.bundle {
         let note = match role.part {

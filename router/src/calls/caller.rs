@@ -37,12 +37,12 @@ pub enum CallError {
 }
 
 impl RouterClient {
-    /// Sends `body` to `callee`, sealed, and returns the body of its answer. The request is
+    /// Sends `body` to `answerer`, sealed, and returns the body of its answer. The request is
     /// repeated through outages, gaps and restarts, for as long as `patience` lasts.
     pub async fn call(
         &self,
         caller: &Agent,
-        callee: &AgentCard,
+        answerer: &AgentCard,
         body: &[u8],
         patience: Duration,
     ) -> Result<Vec<u8>, CallError> {
@@ -55,7 +55,7 @@ impl RouterClient {
         let attempt = Attempt {
             router: self,
             caller,
-            callee,
+            answerer,
             anchored: Notify::new(),
             blame: Mutex::new(CallError::Router(ClientError::Timeout)),
         };
@@ -73,7 +73,7 @@ impl RouterClient {
 struct Attempt<'a> {
     router: &'a RouterClient,
     caller: &'a Agent,
-    callee: &'a AgentCard,
+    answerer: &'a AgentCard,
     /// Whatever is sent from now on will be seen, and what was sent before may be lost.
     anchored: Notify,
     /// The error if the time runs out.
@@ -86,9 +86,9 @@ impl Attempt<'_> {
         let (text, mut sent) = (request.encode(), 0);
         self.anchored.notified().await;
         loop {
-            // Under its old id the Router would not append it, and a callee that began to listen
+            // Under its old id the Router would not append it, and an answerer that began to listen
             // after the first would never see it.
-            let message = self.caller.seal_message([self.callee], MessageId::random(), &text);
+            let message = self.caller.seal_message([self.answerer], MessageId::random(), &text);
             let message = message.map_err(|_| CallError::TooLong)?;
             match self.router.publish(self.caller, &message).await {
                 Ok(_) => *self.blame.lock() = CallError::Unanswered,
@@ -104,7 +104,7 @@ impl Attempt<'_> {
         }
     }
 
-    /// It needs no Registry, since it reads only what the callee signed.
+    /// It needs no Registry, since it reads only what the answerer signed.
     async fn wait_for_answer(&self, call: CallId) -> Result<Outcome, CallError> {
         let mut place = None;
         loop {
@@ -112,7 +112,7 @@ impl Attempt<'_> {
             match self.router.poll(self.caller, request).await {
                 Ok(PollResult::Batch { messages, cursor, .. }) => {
                     for message in messages {
-                        if let Ok(message) = message.verify(self.callee)
+                        if let Ok(message) = message.verify(self.answerer)
                             && let Some(CallText::Answer { id, outcome }) =
                                 CallText::open(self.caller, &message)
                             && id == call
