@@ -1,11 +1,13 @@
 //! `agora router listen`.
 
 use std::num::NonZeroU64;
+use std::str::FromStr;
 use std::time::Duration;
 
 use agora_core::{Backoff, b64};
 use agora_router::{
-    AgentId, Body, ClientError, Delivery, Inbox, InboxError, Position, Refusal, VerifiedMessage,
+    AgentId, Body, ClientError, Delivery, Inbox, InboxError, InvalidValue, Position, Refusal,
+    VerifiedMessage,
 };
 use serde_json::{Value, json};
 
@@ -25,13 +27,27 @@ pub(crate) struct Listen {
     /// Stop after this many messages, not counting those that cannot be opened
     #[arg(long, value_name = "N")]
     count: Option<NonZeroU64>,
-    /// Begin after the line of --json that has this cursor, and not at the present
+    /// Begin after the line that has this cursor, or `now`. Each line of --json then has one
     #[arg(long, value_name = "CURSOR")]
-    since: Option<Position>,
+    since: Option<Start>,
     #[command(flatten)]
     exec: ExecOptions,
     #[command(flatten)]
     recipient: AgentOptions,
+}
+
+#[derive(Debug, Clone)]
+enum Start {
+    Now,
+    After(Position),
+}
+
+impl FromStr for Start {
+    type Err = InvalidValue;
+
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
+        if text == "now" { Ok(Self::Now) } else { text.parse().map(Self::After) }
+    }
 }
 
 impl Listen {
@@ -39,13 +55,16 @@ impl Listen {
         let endpoint = self.recipient.connect().await?;
         let Endpoint { router, registry, agent, .. } = &endpoint;
         let (router, registry) = (router.clone(), registry.client.clone());
+        let has_cursors = self.since.is_some();
         let inbox = match self.since {
-            Some(position) => Inbox::resume(router, registry, agent.clone(), position),
-            None => (Inbox::open(router, registry, agent.clone()).await)
+            Some(Start::After(position)) => {
+                Inbox::resume(router, registry, agent.clone(), position)
+            }
+            Some(Start::Now) | None => (Inbox::open(router, registry, agent.clone()).await)
                 .map_err(|error| endpoint.explain(error))?,
         };
         let worker = self.exec.worker(&endpoint);
-        let mut listener = Listener { inbox, endpoint, worker, as_json: self.json };
+        let mut listener = Listener { inbox, endpoint, worker, as_json: self.json, has_cursors };
         if listener.worker.is_none() {
             return listener.follow(self.count).await;
         }
@@ -62,6 +81,7 @@ struct Listener {
     endpoint: Endpoint,
     worker: Option<Worker>,
     as_json: bool,
+    has_cursors: bool,
 }
 
 impl Listener {
@@ -101,12 +121,14 @@ impl Listener {
             output::notice(format_args!(
                 "cannot open {id} from {sender}: it is not properly sealed for this agent"
             ));
-            if self.as_json {
-                output::json(&describe("unopened", message, after))?;
-            }
+            self.print_json(describe("unopened", message), after)?;
             return Ok(false);
         };
-        if self.as_json { print_json(message, &body, after) } else { print_text(message, &body) }?;
+        if self.as_json {
+            self.print_json(with_body(message, &body), after)?;
+        } else {
+            print_text(message, &body)?;
+        }
         Ok(true)
     }
 
@@ -114,8 +136,15 @@ impl Listener {
         output::notice(format_args!(
             "{kind}: {cause}, so messages may have been missed; listening from now on"
         ));
-        let cursor = self.inbox.position().to_string();
-        if self.as_json { output::json(&json!({"kind": kind, "cursor": cursor})) } else { Ok(()) }
+        self.print_json(json!({"kind": kind}), self.inbox.position())
+    }
+
+    /// Prints nothing without `--json`.
+    fn print_json(&self, mut line: Value, after: &Position) -> anyhow::Result<()> {
+        if self.has_cursors {
+            line["cursor"] = after.to_string().into();
+        }
+        if self.as_json { output::json(&line) } else { Ok(()) }
     }
 }
 
@@ -159,19 +188,18 @@ fn print_text(message: &VerifiedMessage, body: &Body) -> anyhow::Result<()> {
     })?)
 }
 
-fn print_json(message: &VerifiedMessage, body: &Body, after: &Position) -> anyhow::Result<()> {
+fn with_body(message: &VerifiedMessage, body: &Body) -> Value {
     let (Body::Sealed(bytes) | Body::Plain(bytes)) = body;
-    let mut line = describe("message", message, after);
+    let mut line = describe("message", message);
     line["sealed"] = matches!(body, Body::Sealed(_)).into();
     line["body"] = b64::encode(bytes).into();
     line["text"] = str::from_utf8(bytes).ok().into();
-    output::json(&line)
+    line
 }
 
-fn describe(kind: &str, message: &VerifiedMessage, after: &Position) -> Value {
+fn describe(kind: &str, message: &VerifiedMessage) -> Value {
     json!({
         "kind": kind,
-        "cursor": after.to_string(),
         "messageId": message.id().to_string(),
         "senderAgentId": message.sender().agent_id().to_string(),
         "senderAgentName": message.sender().name().to_string(),

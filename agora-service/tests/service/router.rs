@@ -124,7 +124,7 @@ fn listen_outlasts_a_restart_and_says_so() {
     listen.stderr.wait_for("restart: the Router restarted");
     desk.succeed("router send --as alice --to bob back");
 
-    assert_eq!(listen.stdout.next().parse::<Value>().unwrap()["kind"], "restart");
+    assert_eq!(listen.stdout.next(), r#"{"kind":"restart"}"#);
     assert_eq!(listen.stdout.next().parse::<Value>().unwrap()["text"], "back");
 }
 

@@ -129,7 +129,7 @@ fn known_agents_go_on_without_the_registry_and_its_backup_takes_over() {
 #[test]
 fn a_listener_resumes_after_any_line_and_hears_of_a_restart() {
     let (site, _registry, router) = Site::start();
-    let first = site.listen("--as bob --json --count 1");
+    let first = site.listen("--as bob --json --count 1 --since now");
     for text in ["one", "two", "three", "four"] {
         site.desk.succeed(&format!("router send --as alice --to bob {text}"));
     }
