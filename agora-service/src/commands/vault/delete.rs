@@ -5,6 +5,7 @@ use agora_core::ports::Artifact;
 use agora_core::vault::ArtifactId;
 
 use super::place::{Opened, Target, Which, unless_missing};
+use super::share::listed;
 use super::writers::Writers;
 use crate::output;
 
@@ -64,6 +65,13 @@ impl Undelete {
             .max_by_key(|item| (item.deleted_at, item.stored_at))
             .ok_or_else(|| opened.missing("such deleted file", &word))?;
         opened.vault.undelete(&item.id, Some(item.ciphertext_digest)).await?;
+        // This may undo an `unshare`.
+        if let Some((label, _)) = opened.describe(&item).await?
+            && label.readers.len() > 1
+        {
+            let readers = listed(&label.readers, opened.key()?);
+            output::notice(format_args!("this version is shared with {readers}"));
+        }
         Ok(output::line(item.id)?)
     }
 }

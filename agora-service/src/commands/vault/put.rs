@@ -124,7 +124,9 @@ impl Put {
         let file = (self.writers.open(old, key).map_err(|cause| self.writers.explain(&cause)))
             .with_context(|| format!("cannot replace {}", old.artifact()))?;
         match &file.label {
-            None => output::notice("the old version lists no readers, so only you and --to are"),
+            None => output::notice(
+                "the old version lists no readers: only you and those in --to can read the new one",
+            ),
             Some(label) if label.readers.len() > 1 => {
                 output::notice(format_args!(
                     "it stays shared with {}",

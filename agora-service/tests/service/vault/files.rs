@@ -91,6 +91,15 @@ fn readers_stay_through_a_replacement_until_they_are_removed() {
     assert_eq!(desk.text(&look_up("c")), "second");
     desk.refuses_me(&format!("unshare plan --with {bob}"), "not shared with");
     desk.refuses_me(&format!("unshare plan --with {alice}"), "delete it instead");
+
+    let shared = desk.mine("list --deleted --json");
+    let versions = shared.lines().map(|line| line.parse::<Value>().unwrap());
+    let version = versions.max_by_key(|version| version["readers"].as_array().unwrap().len());
+    desk.mine("delete plan");
+    let undelete =
+        format!("vault undelete plan --version {}", version.unwrap()["ciphertext/sha256"]);
+    let undeleted = desk.agora(&format!("{undelete} --key a.pem {TOKEN}")).output().unwrap();
+    assert!(String::from_utf8(undeleted.stderr).unwrap().contains(&format!("shared with {bob}")));
 }
 
 #[test]
