@@ -1,9 +1,9 @@
 //! Answering calls with a command's output.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::num::NonZeroU8;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 
 use agora_router::{Answerer, Call, Incoming, Lookup, MAX_CALL_BODY_LEN, VerifiedMessage};
@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::options::Endpoint;
-use crate::output;
+use crate::{output, shell};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ExecOptions {
@@ -85,27 +85,24 @@ async fn work(command: Arc<str>, turns: Arc<Semaphore>, call: Call) {
 }
 
 async fn run(command: &str, call: &Call) -> anyhow::Result<Vec<u8>> {
-    let child = Command::new("/bin/sh")
-        .args(["-c", command])
-        .env("CALL_FROM", call.caller().name().to_string())
-        .env("CALL_ID", call.id())
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .process_group(0)
-        .spawn()
-        .context("its command cannot be started")?;
-    let (mut group, input) = (KillOnDrop(Some(Pid::from_child(&child))), call.body().to_vec());
-    let exchanging = tokio::task::spawn_blocking(move || exchange(child, input));
-    let ended = tokio::time::timeout(call.time_left(), exchanging).await;
+    let child = shell::start(command, call.body().to_vec(), |shell| {
+        let caller = call.caller().name().to_string();
+        shell
+            .env("CALL_FROM", caller)
+            .env("CALL_ID", call.id())
+            .stdout(Stdio::piped())
+            .process_group(0)
+    })?;
+    let mut group = KillOnDrop(Some(Pid::from_child(&child)));
+    let reading = tokio::task::spawn_blocking(move || output_of(child));
+    let ended = tokio::time::timeout(call.time_left(), reading).await;
     let output = ended.ok().context("its command outlasted the caller, and was killed")?;
     group.0 = None;
     output?
 }
 
-fn exchange(mut child: Child, input: Vec<u8>) -> anyhow::Result<Vec<u8>> {
-    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-    // A command may print before it has read all, or never read at all.
-    std::thread::spawn(move || stdin.write_all(&input));
+fn output_of(mut child: Child) -> anyhow::Result<Vec<u8>> {
+    let stdout = child.stdout.take().expect("it is piped");
     let mut output = Vec::new();
     let read = stdout.take(MAX_CALL_BODY_LEN as u64 + 1).read_to_end(&mut output);
     let is_too_long = output.len() > MAX_CALL_BODY_LEN;

@@ -1,7 +1,5 @@
 //! Fetching and decrypting. No byte is written before it has proved intact.
 
-use std::path::PathBuf;
-
 use agora_core::vault::{ArtifactId, OpenFile, Undecryptable};
 use anyhow::ensure;
 
@@ -11,7 +9,7 @@ use super::sealed;
 use super::transfer::{MAX_LOOK_UP_PAGES, Source};
 use super::writers::Writers;
 use crate::commands::connection::Connection;
-use crate::files;
+use crate::commands::key_file::KeyFile;
 
 /// Fetch a file and decrypt it
 #[derive(Debug, clap::Args)]
@@ -43,9 +41,8 @@ impl Get {
 pub(crate) struct LookUp {
     /// The file's artifact id
     id: ArtifactId,
-    /// Your key
-    #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-    key: PathBuf,
+    #[command(flatten)]
+    key: KeyFile,
     #[command(flatten)]
     writers: Writers,
     #[command(flatten)]
@@ -56,7 +53,7 @@ pub(crate) struct LookUp {
 
 impl LookUp {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let (key, client) = (files::read_key(&self.key)?, self.connection.client()?);
+        let (key, client) = (self.key.read()?, self.connection.client()?);
         let stranger = Undecryptable::NotARecipient(key.public());
         let (mut found, mut since) = (Err::<OpenFile, _>(stranger.clone()), None);
         for _ in 0..MAX_LOOK_UP_PAGES {

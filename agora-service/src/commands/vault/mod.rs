@@ -12,11 +12,10 @@ mod share;
 mod transfer;
 mod writers;
 
-use std::path::PathBuf;
-
 use agora_core::vault::VaultSubject;
 
-use crate::{files, output};
+use super::key_file::KeyFile;
+use crate::output;
 
 /// Keep encrypted files on a relay
 #[derive(Debug, clap::Subcommand)]
@@ -32,11 +31,7 @@ pub(crate) enum VaultCommand {
     Undelete(delete::Undelete),
     LookUp(get::LookUp),
     /// Print the subject that commands use with your key unless you name one
-    Subject {
-        /// Your key
-        #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-        key: PathBuf,
-    },
+    Subject(KeyFile),
     Passport(passport::Issue),
 }
 
@@ -51,9 +46,7 @@ impl VaultCommand {
             Self::Delete(command) => command.run().await,
             Self::Undelete(command) => command.run().await,
             Self::LookUp(command) => command.run().await,
-            Self::Subject { key } => {
-                Ok(output::line(VaultSubject::of_key(&files::read_key(&key)?))?)
-            }
+            Self::Subject(key) => Ok(output::line(VaultSubject::of_key(&key.read()?))?),
             Self::Passport(command) => command.run().await,
         }
     }

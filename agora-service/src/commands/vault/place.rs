@@ -11,16 +11,16 @@ use anyhow::{Context, anyhow, bail};
 
 use super::writers::Writers;
 use crate::commands::connection::Connection;
+use crate::commands::key_file::KeyFile;
 use crate::files;
 
 /// What opens a vault.
 #[derive(Debug, clap::Args)]
 pub(super) struct Place {
-    /// Your key
-    #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    key: KeyFile,
     /// A passport for your key from `agora vault passport`, in place of a token
-    #[arg(long, value_name = "FILE", requires = "key")]
+    #[arg(long, value_name = "FILE")]
     passport: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
@@ -29,17 +29,18 @@ pub(super) struct Place {
 impl Place {
     /// Without a `subject`, it is the passport's, or else the key's.
     pub(super) fn open(&self, subject: Option<VaultSubject>) -> anyhow::Result<Opened> {
-        let key = self.key.as_deref().map(files::read_key).transpose()?;
-        if let (Some(path), Some(key)) = (&self.passport, &key) {
+        if let Some(path) = &self.passport {
+            let key = self.key.read()?;
             let passport = Passport::parse(files::read_text(path)?.as_bytes())
                 .with_context(|| format!("cannot use {}", path.display()))?;
             let subject = subject.unwrap_or_else(|| passport.grant().vault_subject.clone());
             let vault =
                 self.connection.client()?.vault(subject).with_passport(passport, key.clone());
-            return Ok(Opened { vault, key: Some(key.clone()) });
+            return Ok(Opened { vault, key: Some(key) });
         }
+        let key = self.key.read_if_any()?;
         let subject = (subject.or_else(|| key.as_ref().map(VaultSubject::of_key)))
-            .context("name a subject, or give your key with --key")?;
+            .context("name a subject, give your key with --key, or run `agora key new`")?;
         let client = self.connection.operator_client();
         Ok(Opened {
             vault: client.context("a vault opens to a token or to --passport")?.vault(subject),
@@ -94,7 +95,7 @@ pub(super) enum Which {
 
 impl Opened {
     pub(super) fn key(&self) -> anyhow::Result<&SecretKey> {
-        self.key.as_ref().context("give your key with --key")
+        self.key.as_ref().context("give your key with --key, or run `agora key new`")
     }
 
     pub(super) async fn for_each(
