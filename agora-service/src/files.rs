@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use agora_core::{SecretKey, b64, random_bytes};
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tempfile::{NamedTempFile, PersistError};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -58,32 +58,66 @@ pub(crate) fn new_token() -> String {
 
 /// Writes a file that only its owner can read, whole or not at all. It never overwrites one.
 pub(crate) fn write_secret(path: &Path, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    match write_whole(path, contents.as_ref(), NamedTempFile::persist_noclobber) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            bail!("{} exists already, and is left as it is", path.display())
-        }
-        other => other.with_context(|| format!("cannot write {}", path.display())),
-    }
+    let mut file = SecretFile::begin(path)?;
+    file.write(contents.as_ref())?;
+    file.finish()
 }
 
 /// As [`write_secret`], but over any file that is there.
 pub(crate) fn replace_secret(path: &Path, contents: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    write_whole(path, contents.as_ref(), NamedTempFile::persist)
-        .with_context(|| format!("cannot write {}", path.display()))
+    let mut file = SecretFile::beside(path)?;
+    file.write(contents.as_ref())?;
+    file.put_in_place(NamedTempFile::persist)
 }
 
-fn write_whole(
-    path: &Path,
-    contents: &[u8],
-    persist: fn(NamedTempFile, PathBuf) -> Result<File, PersistError>,
-) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(contents)?;
-    file.as_file().sync_all()?;
-    persist(file, path.clone())?;
-    File::open(folder)?.sync_all()
+/// [`write_secret`] in steps. Until it is finished it has another name.
+pub(crate) struct SecretFile {
+    partial: NamedTempFile,
+    path: PathBuf,
+    folder: PathBuf,
+}
+
+impl SecretFile {
+    pub(crate) fn begin(path: &Path) -> anyhow::Result<Self> {
+        let is_taken = path.symlink_metadata().is_ok();
+        ensure!(!is_taken, "{} exists already, and is left as it is", path.display());
+        Self::beside(path)
+    }
+
+    fn beside(path: &Path) -> anyhow::Result<Self> {
+        let create = || {
+            let mut folder = std::path::absolute(path)?;
+            folder.pop();
+            let partial = NamedTempFile::with_prefix_in(".agora-partial-", &folder)?;
+            io::Result::Ok(Self { partial, path: path.to_owned(), folder })
+        };
+        create().with_context(|| cannot_write(path))
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
+        self.partial.write_all(bytes).with_context(|| cannot_write(&self.path))
+    }
+
+    pub(crate) fn finish(self) -> anyhow::Result<()> {
+        self.put_in_place(NamedTempFile::persist_noclobber)
+    }
+
+    fn put_in_place(
+        self,
+        persist: fn(NamedTempFile, PathBuf) -> Result<File, PersistError>,
+    ) -> anyhow::Result<()> {
+        let Self { partial, path, folder } = self;
+        let put = || {
+            partial.as_file().sync_all()?;
+            persist(partial, path.clone())?;
+            File::open(folder)?.sync_all()
+        };
+        put().with_context(|| cannot_write(&path))
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// Writes the secret that `make` gives, unless the file is there.

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use anyhow::Context;
 use serde::Serialize;
 
 /// Prints a line to standard output. If nobody reads it any more, as under `head`, the process
@@ -13,6 +14,16 @@ pub(crate) fn line(text: impl Display) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         other => other,
     }
+}
+
+/// Prints somebody's exact bytes. A terminal gets them as inert text, or not at all.
+pub(crate) fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    if stdout.is_terminal() {
+        let text = str::from_utf8(bytes).context("this is not text; send it to a file")?;
+        return Ok(line(printable_lines(text.trim_end_matches('\n')))?);
+    }
+    Ok(stdout.write_all(bytes).and_then(|()| stdout.flush())?)
 }
 
 /// Prints one line of JSON. What a terminal would act on is written as an escape, which stands

@@ -28,9 +28,10 @@ pub(crate) static RECORDS: Format = Format {
     page_size: 1024,
     migrator: sqlx::migrate!("../migrations/relay"),
 };
+/// Each entry is padded by a page of this size.
 pub(crate) static VAULT: Format = Format {
     file_name: data_dir::VAULT,
-    page_size: 4096,
+    page_size: 2048,
     migrator: sqlx::migrate!("../migrations/vault"),
 };
 

@@ -112,7 +112,8 @@ async fn carry_over(
     old.close().await
 }
 
-/// An entry that was deleted and then stored again stays.
+/// An entry that was deleted and then stored again stays. One that was purged is purged again, so
+/// that nobody can undelete it.
 async fn carry_over_deletions(
     old: Option<Inspection>,
     Database { mut writer, path, .. }: Database,
@@ -127,6 +128,8 @@ async fn carry_over_deletions(
                      AND digest = e.digest AND deleted_at IS NULL);
              INSERT OR IGNORE INTO main.deletions SELECT handle FROM old.deletions
              WHERE handle NOT IN (SELECT handle FROM main.entries WHERE deleted_at IS NULL);
+             DELETE FROM main.entries WHERE deleted_at IS NOT NULL AND handle IN old.deletions
+                 AND handle NOT IN (SELECT handle FROM old.entries);
              DETACH old",
         );
         let delete = delete

@@ -57,15 +57,17 @@ test("the configuration for Compose loads", () => {
   assert.equal(settings.backend, "matrix");
 });
 
-test("systemd accepts the unit without a warning, and rates it as confined", () => {
-  const unit = replaced(deployed("agora.service"), { "/usr/bin/agora": AGORA });
-  const file = join(folderWith({ "agora.service": unit }), "agora.service");
-  assert.doesNotMatch(
-    run("systemd-analyze", "verify", "--man=no", file).replace(/.*world-inaccessible.*/g, ""),
-    /agora/,
-  );
-  run("systemd-analyze", "security", "--offline=true", "--threshold=15", file);
-});
+for (const name of ["agora.service", "agora-registry.service", "agora-router.service"]) {
+  test(`systemd accepts ${name} without a warning, and rates it as confined`, () => {
+    const unit = replaced(deployed(name), { "/usr/bin/agora": AGORA });
+    const file = join(folderWith({ [name]: unit }), name);
+    assert.doesNotMatch(
+      run("systemd-analyze", "verify", "--man=no", file).replace(/.*world-inaccessible.*/g, ""),
+      /agora/,
+    );
+    run("systemd-analyze", "security", "--offline=true", "--threshold=15", file);
+  });
+}
 
 test("the alert rules fire as meant, and use only metrics that a relay has", async (t) => {
   run("promtool", "test", "rules", join(ROOT, "deploy/prometheus/alerts.test.yml"));

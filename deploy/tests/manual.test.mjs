@@ -49,6 +49,7 @@ const PAGES = {
   "docs/recipes.md": { fill: { "'cat >>urgent.jsonl'": "cat" }, prints: '"The cellar is flooding"' },
   "docs/peers.md": { given: "PEER=$AGORA_RELAY", prints: "0 pulled" },
   "docs/records.md": { given: "agora key new --out me.pem" },
+  "docs/router-calls.md": { prints: "RAIN UNTIL NOON" },
   "docs/router.md": { prints: "alice: Hi" },
   "docs/scoped-claims.md": {
     fill: {
@@ -69,7 +70,10 @@ const PAGES = {
     configured: true,
     prints: "Private notes",
   },
-  "docs/vault.md": { given: "echo Private notes >notes.txt; ln -s agora-data data" },
+  "docs/vault.md": {
+    given: "echo Private notes >notes.txt; ln -s agora-data data",
+    prints: "Private notes",
+  },
 };
 
 const someone = new Author();

@@ -32,4 +32,4 @@ pub use store::{
     TopicSummary, Usage,
 };
 pub use transport::{Gauge, TopicUse, Transport, TransportReport};
-pub use vault::{Artifact, Handle, Namesakes, Put, VaultStore};
+pub use vault::{Artifact, Deletion, ERASED, Handle, Namesakes, Put, VaultStore};

@@ -61,7 +61,7 @@ impl Reach {
         let allowed = setting.or((!is_private).then_some(Cors::All(true)));
         // No cookie gives rights here, so a page can do only what its own token allows.
         let cors = CorsLayer::new()
-            .allow_methods([Method::GET, Method::POST, Method::DELETE])
+            .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
             .allow_headers([AUTHORIZATION, HeaderName::from_static("*")])
             .expose_headers(Any)
             .max_age(Duration::from_hours(24));

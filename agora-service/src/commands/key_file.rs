@@ -31,6 +31,12 @@ impl KeyFile {
         files::read_key(&path)
     }
 
+    /// For a command that can do without: `None` if no key is named and there is no default one.
+    pub(crate) fn read_if_any(&self) -> anyhow::Result<Option<SecretKey>> {
+        let is_there = self.key.is_some() || default_path().is_ok_and(|path| path.exists());
+        is_there.then(|| self.read()).transpose()
+    }
+
     /// For a first step: makes the default key if it is wanted and missing.
     pub(crate) fn read_or_make(&self) -> anyhow::Result<SecretKey> {
         if self.key.is_none() && !default_path()?.exists() {

@@ -9,6 +9,7 @@ use agora_router::{
     RegistryClient, RouterClient, SignedMessage,
 };
 use anyhow::{Context, anyhow};
+use etcetera::BaseStrategy;
 
 use super::settings::{REGISTRY_KEY, REGISTRY_ORIGIN};
 use crate::files;
@@ -110,8 +111,9 @@ pub(super) struct Endpoint {
 impl AgentOptions {
     pub(super) async fn connect(self) -> anyhow::Result<Endpoint> {
         let mut registry = self.registry.connect();
-        if let Some(folder) = card_folder() {
-            registry.client = registry.client.keeping_cards_in(&folder);
+        if let Ok(folders) = etcetera::choose_base_strategy() {
+            registry.client =
+                registry.client.keeping_cards_in(&folders.cache_dir().join("agora/cards"));
         }
         let card = registry.card(&self.agent).await?;
         let key_file = self.key.unwrap_or_else(|| format!("{}.pem", card.name()).into());
@@ -135,13 +137,6 @@ impl Endpoint {
         };
         anyhow!("cannot use the Router at {}: {error}{hint}", self.router_origin)
     }
-}
-
-/// As the XDG base directories have it.
-fn card_folder() -> Option<PathBuf> {
-    let named = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let caches = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")))?;
-    Some(caches.join("agora/cards"))
 }
 
 pub(super) fn read_private_key(path: &Path) -> anyhow::Result<PrivateKey> {

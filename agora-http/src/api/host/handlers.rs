@@ -5,9 +5,9 @@ use agora_core::vault::{ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultS
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -15,6 +15,7 @@ use super::lifecycle::FromDaemon;
 use super::read_body;
 use crate::api::error::Answer;
 use crate::api::vault::DEFAULT_LIMIT;
+use crate::api::vault::bodies::{Item, ItemList, SealedEntry};
 use crate::api::{Api, Routes, Shared, json_text};
 
 /// For all of a request but its entry.
@@ -34,7 +35,7 @@ struct PutRequest {
     #[serde(rename = "vault/subject")]
     #[schema(value_type = String)]
     subject: VaultSubject,
-    #[schema(value_type = Object)]
+    #[schema(value_type = SealedEntry)]
     entry: Value,
 }
 
@@ -57,13 +58,19 @@ struct ArtifactRequest {
     artifact: ArtifactId,
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = VaultDeleted)]
+struct Deleted {
+    deleted: bool,
+}
+
 /// Store a vault entry for the daemon
 #[utoipa::path(
     post, path = "/v1/middleware/agora.vault.put", tag = "node", request_body = PutRequest,
     security(("lifecycle_token" = [])),
     responses(
-        (status = 201, description = "It is on disk", body = Object),
-        (status = 200, description = "The same entry was there already", body = Object),
+        (status = 201, description = "It is on disk", body = Item),
+        (status = 200, description = "The same entry was there already", body = Item),
     )
 )]
 async fn invoke_put(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
@@ -80,7 +87,7 @@ async fn invoke_put(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
 #[utoipa::path(
     post, path = "/v1/middleware/agora.vault.list", tag = "node", request_body = ListRequest,
     security(("lifecycle_token" = [])),
-    responses((status = 200, description = "A page", body = Object))
+    responses((status = 200, description = "A page", body = ItemList))
 )]
 async fn invoke_list(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<ArtifactList>> {
     let ListRequest { subject, since, limit } = daemons_request(&api, body).await?;
@@ -91,7 +98,7 @@ async fn invoke_list(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Js
 #[utoipa::path(
     post, path = "/v1/middleware/agora.vault.get", tag = "node", request_body = ArtifactRequest,
     security(("lifecycle_token" = [])),
-    responses((status = 200, description = "The entry", body = Object))
+    responses((status = 200, description = "The entry", body = SealedEntry))
 )]
 async fn invoke_get(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
     let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
@@ -103,12 +110,12 @@ async fn invoke_get(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
 #[utoipa::path(
     post, path = "/v1/middleware/agora.vault.delete", tag = "node", request_body = ArtifactRequest,
     security(("lifecycle_token" = [])),
-    responses((status = 200, description = "No read returns it any more", body = Object))
+    responses((status = 200, description = "No read returns it any more", body = Deleted))
 )]
-async fn invoke_delete(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<Value>> {
+async fn invoke_delete(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<Deleted>> {
     let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
     api.vault.delete(&subject, &artifact).await?;
-    Ok(Json(json!({ "deleted": true })))
+    Ok(Json(Deleted { deleted: true }))
 }
 
 async fn daemons_request<T: DeserializeOwned>(api: &Api, body: Body) -> Answer<T> {

@@ -1,6 +1,5 @@
 //! Issuing a passport.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use agora_core::vault::{Grant, Operation, Passport, VaultSubject};
@@ -8,17 +7,19 @@ use agora_core::{Clock, PublicKey, SystemClock};
 use anyhow::Context;
 
 use crate::commands::connection::Connection;
+use crate::commands::key_file::KeyFile;
 use crate::commands::names::public_key;
-use crate::{files, output};
+use crate::output;
 
 /// Let the holder of a key use one subject without a token, and print the passport
+///
+/// Your key must be among the relay's `vault.trusted_issuers`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Issue {
     /// The vault's subject, such as agora-vault:5f2c
     subject: VaultSubject,
-    /// The key of one of the relay's `vault.trusted_issuers`
-    #[arg(long, env = "AGORA_KEY", value_name = "FILE")]
-    key: PathBuf,
+    #[command(flatten)]
+    key: KeyFile,
     /// The holder's participant id or did:key
     #[arg(long, value_name = "ID", value_parser = public_key)]
     holder: PublicKey,
@@ -37,7 +38,7 @@ pub(crate) struct Issue {
 
 impl Issue {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let issuer = files::read_key(&self.key)?;
+        let issuer = self.key.read()?;
         let relay_key = match self.relay_key {
             Some(key) => key,
             None => (self.connection.client()?.relay_key().await)
