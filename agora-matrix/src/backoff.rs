@@ -10,9 +10,6 @@ use crate::wire::{Hold, HoldKind};
 /// The longest `Retry-After` that is believed.
 const CREDIBLE: Duration = Duration::from_hours(24);
 
-/// Nothing is scheduled this far ahead by a clock that is right.
-pub(crate) const HORIZON: Duration = CREDIBLE.saturating_add(Duration::from_mins(10));
-
 /// For a request that is repeated for as long as it takes.
 pub(crate) const PATIENT: Backoff =
     Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(15) };

@@ -63,7 +63,7 @@ pub async fn check(homeserver: &Homeserver, config: &Config) -> Vec<Finding> {
             ),
         });
     }
-    match homeserver.create_room(None).await {
+    match homeserver.create_room(None, &[]).await {
         Ok(room) => {
             findings.push(sending(homeserver, &room, &user).await);
             findings.push(predecessors(homeserver, &room).await);

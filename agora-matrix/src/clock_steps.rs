@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use agora_core::ports::Clock;
 use jiff::Timestamp;
 
-use crate::backoff::HORIZON;
 use crate::schedule::until;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -24,16 +23,6 @@ pub(crate) struct Reading {
 impl Reading {
     pub(crate) fn of(clock: &dyn Clock) -> Self {
         Self { wall: clock.now(), taken: Instant::now() }
-    }
-
-    /// Where `deadline` stands after a step back that ended at this reading. One that would
-    /// still lie beyond the horizon was set by a clock that was wrong, and is due.
-    pub(crate) fn moved(self, deadline: Timestamp, step: Duration) -> Timestamp {
-        match until(deadline, self.wall) {
-            Duration::ZERO => deadline,
-            ahead if ahead.saturating_sub(step) > HORIZON => self.wall,
-            _ => deadline - step,
-        }
     }
 
     /// Waits until `clock` is set back, and says by how much.

@@ -20,6 +20,9 @@ pub(crate) struct ContactState {
     pub(crate) synced_at: Option<Timestamp>,
     /// Events came without their predecessors, so gaps go unnoticed.
     pub(crate) blind: bool,
+    /// When the homeserver last said that it is over a limit of its own, and its words. Reading
+    /// may well go on meanwhile.
+    pub(crate) over_limit: Option<(Timestamp, String)>,
 }
 
 impl Contact {
@@ -45,6 +48,21 @@ impl Contact {
 
     pub(crate) fn saw_no_predecessors(&self) {
         self.state.lock().blind = true;
+    }
+
+    /// Notes what `failure` says of the homeserver as a whole, and returns whether it says anything.
+    pub(crate) fn note(&self, failure: &Failure, now: Timestamp) -> bool {
+        let is_over_limit = failure.is("M_RESOURCE_LIMIT_EXCEEDED");
+        if is_over_limit {
+            self.state.lock().over_limit = Some((now, failure.to_string()));
+        } else if failure.stops_everything() {
+            self.failed(failure);
+        }
+        is_over_limit || failure.stops_everything()
+    }
+
+    pub(crate) fn sent(&self) {
+        self.state.lock().over_limit = None;
     }
 
     pub(crate) fn failed(&self, failure: &Failure) {

@@ -1,27 +1,27 @@
 //! From a topic to a room that the account is in, and that is fit for use.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::ports::StoreError;
-use agora_core::{Backoff, Refusal, Relay, Topic};
+use agora_core::ports::{StoreError, UPSTREAM};
+use agora_core::{Backoff, Refusal, Relay};
 use http::StatusCode;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use ruma_common::{
     OwnedRoomAliasId, OwnedRoomId, OwnedServerName, OwnedUserId, RoomAliasId, RoomId,
 };
-use tokio::sync::OwnedMutexGuard;
 
 use crate::backoff::PATIENT;
+use crate::carrier::CarrierVersion;
 use crate::client::{Failure, ROOM_VERSION, alias};
 use crate::config::Role;
 use crate::context::Context;
-use crate::rooms::{Change, Reason, Room};
+use crate::directory::ANNOUNCEMENT;
+use crate::power::controllers;
+use crate::rooms::{Absence, Change, Reason, Room};
 use crate::schedule::{Duty, due, until};
 use crate::text::excerpt;
-use crate::wire::RoomFilter;
 
 /// While a room is being created, its alias already resolves and joining it fails.
 const WHILE_CREATED: [u64; 4] = [100, 300, 800, 2000];
@@ -37,12 +37,15 @@ const TOLERATED_FAILURES: u32 = 6;
 const UNREACHABLE: &str = "matrix-room-unreachable";
 /// No server knows the stored id, as after a homeserver lost its database.
 const GONE: &str = "matrix-room-gone";
+const FORBIDDEN: &str = "matrix-join-forbidden";
+const UNSUPPORTED: &str = "matrix-room-version-unsupported";
+const ENCRYPTED: &str = "matrix-room-encrypted";
 
 /// Why the account is not in a usable room.
 #[derive(Debug)]
 pub(crate) enum Unjoined {
-    /// The alias names no room, and this relay is not the one to create it.
-    Absent(String),
+    /// The alias names no room, and this relay may not create one.
+    Absent(Absence, String),
     /// The room is of another version, or encrypted.
     Unfit(Reason),
     /// A request failed.
@@ -55,13 +58,10 @@ impl From<Failure> for Unjoined {
     }
 }
 
-type Turn = tokio::sync::Mutex<()>;
-
 /// Joins rooms for one account.
 pub(crate) struct Joiner {
     pub(crate) context: Arc<Context>,
     pub(crate) user: OwnedUserId,
-    turns: Mutex<HashMap<(Topic, String), Weak<Turn>>>,
     // A homeserver counts these two apart, and both apart from sending.
     creating: Throttle,
     joining: Throttle,
@@ -70,27 +70,7 @@ pub(crate) struct Joiner {
 impl Joiner {
     pub(crate) fn new(context: Arc<Context>, user: OwnedUserId) -> Self {
         let (creating, joining) = Default::default();
-        Self { context, user, turns: Mutex::default(), creating, joining }
-    }
-
-    /// The sole right to join or write to a room, and the room as it then stands.
-    pub(crate) async fn take_turn(
-        &self,
-        topic: &Topic,
-        domain: &str,
-    ) -> (OwnedMutexGuard<()>, Option<Room>) {
-        let lock = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let slot = turns.entry((topic.clone(), domain.to_owned())).or_default();
-            let lock = slot.upgrade().unwrap_or_default();
-            *slot = Arc::downgrade(&lock);
-            lock
-        };
-        let turn = lock.lock_owned().await;
-        let filter = RoomFilter { topic: Some(topic.clone()), ..RoomFilter::default() };
-        let rooms = self.context.rooms.rooms(&filter);
-        (turn, rooms.into_iter().find(|room| room.domain == domain))
+        Self { context, user, creating, joining }
     }
 
     /// Joins and inspects `room`, creating it if that is this relay's part, and stores the result.
@@ -101,16 +81,26 @@ impl Joiner {
         let Context { config, rooms, clock, contact, wake, .. } = &*self.context;
         let outcome = self.enter(room).await;
         let now = clock.now();
-        let later = if room.failures < EAGER_LOOKS { SEEKING.delay(room.failures) } else { SELDOM };
+        // Records wait for the one, and whole topics for the other.
+        let is_awaited = room.is_directory()
+            || (room.written
+                && self.context.is_own(room)
+                && room.absence != Some(Absence::Rationed));
+        let is_eager = room.failures < EAGER_LOOKS || (is_awaited && room.blocked.is_none());
+        let later = if is_eager { SEEKING.delay(room.failures) } else { SELDOM };
         let retry_at = now + later;
         let change = match &outcome {
-            Ok(id) => Change::Joined { room_id: id.to_string(), read: config.reads() },
-            Err(Unjoined::Absent(why)) => Change::Failed { trouble: why.clone(), retry_at },
+            Ok((id, controllers)) => Change::Joined {
+                room_id: id.to_string(),
+                read: config.reads(),
+                controllers: controllers.clone(),
+            },
+            Err(Unjoined::Absent(absence, why)) => {
+                Change::Absent { absence: *absence, trouble: why.clone(), retry_at }
+            }
             Err(Unjoined::Unfit(reason)) => Change::Blocked { reason: reason.clone(), retry_at },
             Err(Unjoined::Failed(failure)) => {
-                if failure.stops_everything() {
-                    contact.failed(failure);
-                }
+                contact.note(failure, now);
                 let retry_at = now + later.max(failure.pause(SEEKING, 0));
                 match obstacle(room, failure) {
                     Some(code) => Change::Blocked { reason: Reason::new(code, failure), retry_at },
@@ -119,8 +109,8 @@ impl Joiner {
             }
         };
         match &change {
-            Change::Joined { room_id, .. } if !room.joined => {
-                tracing::info!(topic = %room.topic, room_id, "joined a room");
+            Change::Joined { room_id, controllers, .. } if !room.joined => {
+                tracing::info!(topic = %room.topic, room_id, ?controllers, "joined a room");
             }
             Change::Blocked { reason, .. } if room.blocked.is_none() => {
                 tracing::warn!(topic = %room.topic, reason.code, reason.message, "a room is blocked");
@@ -129,44 +119,55 @@ impl Joiner {
         }
         rooms.change(room.number, change, now).await?;
         wake.history.notify_one();
-        Ok(outcome)
+        Ok(outcome.map(|(id, _)| id))
     }
 
-    async fn enter(&self, room: &Room) -> Result<OwnedRoomId, Unjoined> {
-        let alias = alias(&room.topic, &room.domain);
-        let alias = OwnedRoomAliasId::try_from(alias.as_str())
-            .map_err(|error| Unjoined::Absent(format!("{alias} cannot be an alias: {error}")))?;
-        let home = vec![alias.server_name().to_owned()];
+    /// The room's id, and who controls it.
+    async fn enter(&self, room: &Room) -> Result<(OwnedRoomId, Vec<String>), Unjoined> {
+        let alias = alias_of(room).map_err(|why| Unjoined::Absent(Absence::Uncreated, why))?;
         let known = room.room_id.as_deref().and_then(|id| RoomId::parse(id).ok());
-        // The id outlives the alias and its server. Only a room that is of no use is given up for
-        // whichever the alias names now.
-        let found = match (known.clone(), room.blocked.as_deref()) {
-            (Some(id), None | Some(UNREACHABLE)) => Some((id, home)),
-            (None, _) | (_, Some(GONE)) => self.resolve(&alias).await?,
-            (Some(id), _) => self.resolve(&alias).await.ok().flatten().or(Some((id, home))),
+        let found = match self.resolve(&alias).await {
+            Ok(found) => found,
+            // The id outlives the alias's server.
+            Err(failure) => Some((known.ok_or(failure)?, vec![alias.server_name().to_owned()])),
         };
-        let (id, via) = match found {
-            Some(found) => found,
-            None => match self.create(room, &alias).await {
-                Ok(id) => return Ok(id),
-                Err(Unjoined::Failed(failure)) if failure.lost_the_alias() => {
-                    self.resolve(&alias).await?.ok_or(failure)?
+        if let Some((id, via)) = found {
+            match self.go_in(room, &id, via).await {
+                Err(Unjoined::Failed(failure))
+                    if is_deserted(&failure) && self.may_create(room).is_ok() =>
+                {
+                    self.context.homeserver.delete_alias(&alias).await.map_err(|_| failure)?;
+                    tracing::warn!(topic = %room.topic, %id, "all have left a room; replacing it");
                 }
-                Err(other) => return Err(other),
-            },
-        };
-        let first_time = known.is_none() && room.blocked.is_none();
-        let mut pauses = WHILE_CREATED.into_iter().filter(|_| first_time);
+                other => return Ok((id, other?)),
+            }
+        }
+        match self.create(room, &alias).await {
+            Err(Unjoined::Failed(failure)) if failure.lost_the_alias() => {
+                let (id, via) = self.resolve(&alias).await?.ok_or(failure)?;
+                let controllers = self.go_in(room, &id, via).await?;
+                Ok((id, controllers))
+            }
+            created => Ok((created?, Vec::new())),
+        }
+    }
+
+    async fn go_in(
+        &self,
+        room: &Room,
+        id: &RoomId,
+        via: Vec<OwnedServerName>,
+    ) -> Result<Vec<String>, Unjoined> {
+        let may_be_new = room.room_id.as_deref() != Some(id.as_str()) && room.blocked.is_none();
+        let mut pauses = WHILE_CREATED.into_iter().filter(|_| may_be_new);
         let Context { homeserver, clock, .. } = &*self.context;
-        while let Err(failure) =
-            self.joining.pass(&**clock, homeserver.join(&id, via.clone())).await
+        while let Err(failure) = self.joining.pass(&**clock, homeserver.join(id, via.clone())).await
         {
             let early = failure.is("M_FORBIDDEN") || failure.has_status(StatusCode::NOT_FOUND);
             let pause = pauses.next().filter(|_| early).ok_or(failure)?;
             tokio::time::sleep(Duration::from_millis(pause)).await;
         }
-        self.inspect(&id).await?;
-        Ok(id)
+        self.inspect(id).await
     }
 
     async fn resolve(
@@ -181,43 +182,81 @@ impl Joiner {
         Ok(found)
     }
 
-    async fn create(&self, room: &Room, alias: &RoomAliasId) -> Result<OwnedRoomId, Unjoined> {
-        let Context { config, homeserver, clock, .. } = &*self.context;
+    /// Whether creating `room` is this relay's part and, if so, whether only a client's write
+    /// calls for it.
+    fn may_create(&self, room: &Room) -> Result<bool, String> {
+        let Context { config, rooms, .. } = &*self.context;
         // A canonical relay makes its rooms at once, since writers on other homeservers cannot.
-        let wanted = room.written || (room.listed && config.role == Role::Canonical);
-        if !wanted || alias.server_name() != config.domain {
-            return Err(Unjoined::Absent("nobody has created the room yet".to_owned()));
+        let is_named =
+            config.role == Role::Canonical && rooms.following().named.contains(&room.topic);
+        if !(room.written || is_named) || !self.context.is_own(room) {
+            return Err("nobody has created the room yet".to_owned());
         }
         if self.user.server_name() != config.domain {
-            return Err(Unjoined::Absent(format!(
-                "nobody has created the room yet, and only an account on {} can",
-                config.domain
-            )));
+            let domain = &config.domain;
+            return Err(format!(
+                "nobody has created the room yet, and only an account on {domain} can"
+            ));
         }
-        Ok(self.creating.pass(&**clock, homeserver.create_room(Some(alias))).await?)
+        Ok(!is_named && !room.mending)
     }
 
-    async fn inspect(&self, id: &RoomId) -> Result<(), Unjoined> {
+    async fn create(&self, room: &Room, alias: &RoomAliasId) -> Result<OwnedRoomId, Unjoined> {
+        const RECORDS: [&str; 2] =
+            [CarrierVersion::V2.event_type(), CarrierVersion::V1.event_type()];
+        let Context { config, homeserver, clock, new_rooms, .. } = &*self.context;
+        let counts =
+            self.may_create(room).map_err(|why| Unjoined::Absent(Absence::Uncreated, why))?;
+        if counts && !new_rooms.lock().take(config.new_rooms_per_hour, clock.now()) {
+            let why = "its room waits for matrix_new_rooms_per_hour".to_owned();
+            return Err(Unjoined::Absent(Absence::Rationed, why));
+        }
+        let kinds: &[&str] = if room.is_directory() { &[ANNOUNCEMENT] } else { &RECORDS };
+        let created =
+            self.creating.pass(&**clock, homeserver.create_room(Some(alias), kinds)).await;
+        if counts && created.is_err() {
+            new_rooms.lock().give_back();
+        }
+        Ok(created?)
+    }
+
+    /// Who controls the room, if it is fit for use.
+    async fn inspect(&self, id: &RoomId) -> Result<Vec<String>, Unjoined> {
         let homeserver = &self.context.homeserver;
         let creation = homeserver.state(id, "m.room.create").await?.unwrap_or_default();
         let version = creation["room_version"].as_str().unwrap_or("1");
         if version != ROOM_VERSION.as_str() {
             let message = format!("{id} has room version {}, not {ROOM_VERSION}", excerpt(version));
-            return Err(Unjoined::Unfit(Reason::new("matrix-room-version-unsupported", message)));
+            return Err(Unjoined::Unfit(Reason::new(UNSUPPORTED, message)));
         }
-        match homeserver.state(id, "m.room.encryption").await? {
-            Some(_) => Err(Unjoined::Unfit(encrypted(id.as_str()))),
-            None => Ok(()),
+        if homeserver.state(id, "m.room.encryption").await?.is_some() {
+            return Err(Unjoined::Unfit(encrypted(id.as_str())));
         }
+        let levels = homeserver.state(id, "m.room.power_levels").await?.unwrap_or_default();
+        Ok(controllers(&levels, self.user.as_str()))
     }
+}
+
+pub(crate) fn alias_of(room: &Room) -> Result<OwnedRoomAliasId, String> {
+    let alias = alias(&room.topic, &room.domain);
+    alias.parse().map_err(|error| format!("{alias} cannot be an alias: {error}"))
+}
+
+/// Whether the room itself keeps the account's records out, so that waiting will not help.
+pub(crate) fn is_barred(room: &Room) -> bool {
+    matches!(room.blocked.as_deref(), Some(FORBIDDEN | UNSUPPORTED | ENCRYPTED))
+}
+
+/// Whether a join failed because no server is in the room. A proxy's bare 404 does not say so.
+fn is_deserted(failure: &Failure) -> bool {
+    failure.has_status(StatusCode::NOT_FOUND) && !failure.is("") && !failure.is("M_UNRECOGNIZED")
 }
 
 /// What to tell the operator, if `failure` is more than a passing one.
 fn obstacle(room: &Room, failure: &Failure) -> Option<&'static str> {
     if failure.is_forbidden() {
-        Some("matrix-join-forbidden")
-    } else if room.room_id.is_some() && failure.has_status(StatusCode::NOT_FOUND) && !failure.is("")
-    {
+        Some(FORBIDDEN)
+    } else if room.room_id.is_some() && is_deserted(failure) {
         Some(GONE)
     } else {
         let persists = !room.joined && room.failures >= TOLERATED_FAILURES;
@@ -227,7 +266,7 @@ fn obstacle(room: &Room, failure: &Failure) -> Option<&'static str> {
 }
 
 pub(crate) fn encrypted(room_id: &str) -> Reason {
-    Reason::new("matrix-room-encrypted", format!("{room_id} has end-to-end encryption turned on"))
+    Reason::new(ENCRYPTED, format!("{room_id} has end-to-end encryption turned on"))
 }
 
 /// Keeps requests of one kind from a homeserver that has asked for a pause.
@@ -256,7 +295,7 @@ impl Throttle {
     }
 }
 
-/// Keeps looking for the followed rooms that the account is not in.
+/// Finds, creates and joins the followed rooms, so that none of that holds up sending.
 pub(crate) struct Seeker {
     pub(crate) joiner: Arc<Joiner>,
     pub(crate) relay: Arc<Relay>,
@@ -277,18 +316,27 @@ impl Duty for Seeker {
 
     async fn perform(&self, job: Room) -> Result<(), Refusal> {
         // The publisher may have dealt with it meanwhile.
-        let (_turn, room) = self.joiner.take_turn(&job.topic, &job.domain).await;
-        let Some(room) = room.filter(|room| !room.joined && room.due_at <= job.due_at) else {
+        let (_turn, room) = self.joiner.context.take_turn(&job.topic, &job.domain).await;
+        let Some(room) =
+            room.filter(|room| room.followed && !room.joined && room.due_at <= job.due_at)
+        else {
             return Ok(());
         };
         // To look for its room, or to make one, would tell the homeserver that the topic exists.
-        if !self.relay.lets_leave(&room.topic) {
+        if !room.is_directory() && !self.relay.lets_leave(&room.topic) {
             let Context { rooms, clock, .. } = &*self.joiner.context;
             let trouble = "the topic is protected, and not in share_protected_topics".to_owned();
             let change = Change::Failed { trouble, retry_at: clock.now() + SEEKING.longest };
             return Ok(rooms.change(room.number, change, clock.now()).await?);
         }
-        if self.joiner.join(&room).await?.is_err() {
+        let (context, outcome) = (&self.joiner.context, self.joiner.join(&room).await?);
+        if context
+            .own_room(&room.topic)
+            .is_some_and(|own| own.number == room.number && (own.joined || is_barred(&own)))
+        {
+            self.relay.hurry(UPSTREAM, &room.topic);
+        }
+        if outcome.is_err() {
             // However many rooms are absent, the homeserver sees a bounded rate of requests.
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

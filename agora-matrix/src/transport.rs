@@ -1,6 +1,6 @@
 //! The transport that the relay is given, and the tasks behind it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,24 +9,26 @@ use agora_core::ports::{
     Clock, Destination, Outbox, StoreError, TopicUse, Transport, TransportControl, TransportReport,
     TransportState, UPSTREAM,
 };
-use agora_core::{Code, Record, Refusal, Relay, Topic};
+use agora_core::{Code, Record, Refusal, Relay, Topic, TopicPattern};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use ruma_common::OwnedUserId;
 use tokio::sync::Notify;
 
 use crate::backoff::PATIENT;
-use crate::carrier::{CarrierVersion, Intent, MAX_PUBLISHED_BYTES, number_beyond_v1};
+use crate::carrier::{MAX_PUBLISHED_BYTES, WriteVersion, number_beyond_v1};
 use crate::client::Homeserver;
 use crate::clock_steps::Reading;
-use crate::config::{Config, Role};
+use crate::config::{Config, Role, Sender};
 use crate::contact::Contact;
 use crate::context::{Context, Wakes};
+use crate::directory::{self, Announcer};
 use crate::history::History;
 use crate::join::{Joiner, Seeker};
+use crate::mend::{self, Comparer};
 use crate::operator::{self, Operator};
 use crate::publish::{Publisher, Stitcher};
-use crate::rooms::{Following, Interest, Ledger};
+use crate::rooms::{DIRECTORY, Following, Interest, Ledger};
 use crate::{receive, schedule};
 
 /// How many topics may be reported as read within [`READ_WINDOW`]. Others wait for their next read.
@@ -62,26 +64,52 @@ pub struct Matrix {
     newly_read: Notify,
 }
 
+/// What the start of a session learns.
+struct SignedIn {
+    user: OwnedUserId,
+    since: Option<String>,
+    /// The ids of the rooms that the account is in.
+    memberships: Vec<String>,
+}
+
 impl Matrix {
     /// Brings the followed rooms into line with `config`. Makes no request, so a relay can start
     /// while its homeserver is down.
     pub async fn open(config: Config, parts: Parts) -> Result<Arc<Self>, StoreError> {
         let Parts { homeserver, token, state, outbox, clock } = parts;
-        let following = Following {
-            domains: config.domains(),
-            listed: config.topics.iter().filter(|_| config.reads()).cloned().collect(),
-            keep_read: config.role == Role::Cache,
+        let context = Context {
+            rooms: Ledger::open(state, following(&config, &config.topics), clock.now()).await?,
+            blocked_senders: Mutex::new(config.blocked_senders.as_slice().into()),
+            contact: Contact::default(),
+            wake: Wakes::default(),
+            findings: Mutex::default(),
+            new_rooms: Mutex::default(),
+            turns: Mutex::default(),
+            config,
+            homeserver,
+            outbox,
+            clock,
         };
-        let rooms = Ledger::open(state, &following, clock.now()).await?;
-        let intent = Intent { version: config.write_version, relay_id: config.relay_id.clone() };
-        let (contact, wake) = (Contact::default(), Wakes::default());
         Ok(Arc::new(Self {
-            context: Arc::new(Context { config, homeserver, rooms, outbox, clock, contact, wake }),
+            intent: context.intent().to_string().into(),
+            context: Arc::new(context),
             token,
-            intent: intent.to_string().into(),
             read: Mutex::default(),
             newly_read: Notify::new(),
         }))
+    }
+
+    /// Follows `topics` in place of those that were listed, and rejects the events of `blocked`.
+    pub async fn reload(
+        &self,
+        topics: &[TopicPattern],
+        blocked: &[Sender],
+    ) -> Result<(), StoreError> {
+        let Context { config, rooms, clock, wake, blocked_senders, .. } = &*self.context;
+        rooms.configure(following(config, topics), clock.now()).await?;
+        *blocked_senders.lock() = blocked.into();
+        wake.discovery.notify_one();
+        Ok(())
     }
 
     /// The operator's side of it.
@@ -94,22 +122,22 @@ impl Matrix {
         tokio::select! {
             never = self.keep_time(&relay) => never,
             never = self.follow_what_is_read() => never,
+            never = directory::discover(&self.context, &relay) => never,
             never = receive::retry_deferred(&self.context, &relay) => never,
         }
     }
 
     /// When the clock is set back, the stored deadlines move and those in memory are dropped.
     async fn keep_time(&self, relay: &Arc<Relay>) -> Infallible {
-        let mut step = Duration::ZERO;
+        let mut step = None;
         loop {
             let reading = Reading::of(&*self.context.clock);
-            let moved = self.context.rooms.reschedule(|deadline| reading.moved(deadline, step));
-            if let Err(error) = moved.await {
+            if let Err(error) = self.context.rooms.fit_to_clock(step, reading.wall).await {
                 tracing::error!(%error, "cannot fit the replication schedule to the clock");
             }
             step = tokio::select! {
                 never = self.sessions(relay) => return never,
-                step = reading.next_step_back(&*self.context.clock) => step,
+                step = reading.next_step_back(&*self.context.clock) => Some(step),
             };
             tracing::warn!(?step, "the clock was set back");
         }
@@ -117,16 +145,16 @@ impl Matrix {
 
     async fn sessions(&self, relay: &Arc<Relay>) -> Infallible {
         loop {
-            let (user, since) = self.sign_in().await;
+            let account = self.sign_in().await;
             tokio::select! {
                 () = self.context.contact.token_refused() => tokio::time::sleep(PATIENT.first).await,
-                () = self.session(relay, user, since) => {}
+                () = Box::pin(self.session(relay, account)) => {}
             }
         }
     }
 
-    /// Learns whose token it holds, for as long as that takes. Returns the sync token too.
-    async fn sign_in(&self) -> (OwnedUserId, Option<String>) {
+    /// Learns whose token it holds, for as long as that takes.
+    async fn sign_in(&self) -> SignedIn {
         let mut failures = 0_u32;
         loop {
             match (self.token)() {
@@ -137,17 +165,17 @@ impl Matrix {
                 self.context.homeserver.whoami(),
                 self.context.homeserver.joined_rooms()
             ) {
-                Ok((user, rooms)) => {
+                Ok((user, memberships)) => {
                     match self
                         .context
                         .rooms
-                        .sign_in(user.as_str(), rooms, self.context.clock.now())
+                        .sign_in(user.as_str(), memberships.clone(), self.context.clock.now())
                         .await
                     {
                         Ok(since) => {
                             tracing::info!(%user, "signed in to the homeserver");
                             self.context.contact.signed_in(user.as_str());
-                            return (user, since);
+                            return SignedIn { user, since, memberships };
                         }
                         Err(error) => {
                             tracing::error!(%error, "cannot store the Matrix account");
@@ -166,8 +194,9 @@ impl Matrix {
     }
 
     /// Everything that is done under one token.
-    async fn session(&self, relay: &Arc<Relay>, user: OwnedUserId, since: Option<String>) {
-        let clock = &*self.context.clock;
+    async fn session(&self, relay: &Arc<Relay>, account: SignedIn) {
+        let SignedIn { user, since, memberships } = account;
+        let (context, clock) = (&*self.context, &*self.context.clock);
         let joiner = Arc::new(Joiner::new(Arc::clone(&self.context), user));
         let stitcher = Arc::new(Stitcher::new(Arc::clone(&joiner)));
         let publisher = Publisher::new(Arc::clone(&joiner), Arc::clone(&stitcher));
@@ -178,19 +207,28 @@ impl Matrix {
                     receive::follow(&self.context, relay, &stitcher, since),
                     schedule::run(history, clock, &self.context.wake.history),
                     stitcher.run(),
+                    mend::recover(context, relay, memberships),
                 );
             }
         };
         let forwarder = relay.forward(UPSTREAM, &publisher);
         let seeker = Seeker { joiner: Arc::clone(&joiner), relay: Arc::clone(relay) };
         let seeking = schedule::run(seeker, clock, &self.context.wake.seeker);
-        tokio::join!(forwarder.run(), seeking, reading);
+        let comparer = Comparer { context, relay };
+        tokio::join!(
+            forwarder.run(),
+            seeking,
+            reading,
+            comparer.run(),
+            mend::keep_visiting(context, relay),
+            mend::keep_leaving(context),
+            Announcer::new(context, relay).run(),
+        );
     }
 
     /// Tells the store of each topic that is read, at most once in a window.
     async fn follow_what_is_read(&self) -> Infallible {
         let interest = Interest::Read { limit: self.context.config.max_read_topics };
-        let domains = self.context.config.domains();
         let mut window = tokio::time::interval(READ_WINDOW);
         loop {
             tokio::select! {
@@ -201,11 +239,7 @@ impl Matrix {
                 .filter_map(|(topic, told)| (!std::mem::replace(told, true)).then(|| topic.clone()))
                 .collect();
             for topic in untold {
-                match self
-                    .context
-                    .rooms
-                    .follow(&topic, interest, &domains, self.context.clock.now())
-                    .await
+                match self.context.rooms.follow(&[topic], interest, self.context.clock.now()).await
                 {
                     Ok(()) => self.context.wake.seeker.notify_one(),
                     Err(error) => tracing::error!(%error, "cannot follow a topic that was read"),
@@ -213,6 +247,15 @@ impl Matrix {
             }
         }
     }
+}
+
+fn following(config: &Config, topics: &[TopicPattern]) -> Arc<Following> {
+    let topics = topics.iter().filter(|_| config.reads());
+    let mut named: BTreeSet<_> = topics.clone().filter_map(TopicPattern::topic).cloned().collect();
+    let patterns: Vec<_> = topics.filter(|one| one.prefix().is_some()).cloned().collect();
+    named.extend((!patterns.is_empty()).then(|| DIRECTORY.clone()));
+    let keep_read = config.role == Role::Cache;
+    Arc::new(Following { domains: config.domains(), named, patterns, keep_read })
 }
 
 #[async_trait]
@@ -229,7 +272,7 @@ impl Transport for Matrix {
                  {MAX_PUBLISHED_BYTES} at most to Matrix"
             )));
         }
-        if self.context.config.write_version == CarrierVersion::V1
+        if self.context.config.write_version == WriteVersion::V1
             && let Some(number) = number_beyond_v1(record.members())
         {
             return Err(Code::NumberNotInteroperable.because(format!(

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use agora_core::Topic;
 use agora_core::ports::Backlog;
+use agora_core::{Topic, TopicPattern};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,8 @@ pub struct RoomFilter {
     pub room_id: Option<String>,
     /// Only rooms that are blocked or held, or have an open gap or blocked publications.
     pub troubled: bool,
+    /// Only rooms in which another account can redact or upgrade.
+    pub controlled: bool,
     /// Only rooms with a greater number.
     pub after: RoomNumber,
     /// How many at most.
@@ -136,6 +138,9 @@ pub struct RoomReport {
     pub pending_publications: u64,
     /// Publications that wait for a retry.
     pub blocked_publications: u64,
+    /// Other accounts that can redact its events or upgrade it. `*` stands for any member.
+    #[serde(default)]
+    pub controllers: Vec<String>,
 }
 
 /// Totals over the followed rooms.
@@ -151,6 +156,12 @@ pub struct RoomCounts {
     pub rejected_carriers: u64,
     /// Carriers that wait for admission.
     pub deferred_carriers: u64,
+    /// Rooms that wait for the hourly bound on new ones.
+    pub rationed_rooms: u64,
+    /// Rooms in which another account can redact or upgrade.
+    pub controlled_rooms: u64,
+    /// Topics that the operator had forgotten.
+    pub forgotten_topics: u64,
 }
 
 /// Replication at a glance.
@@ -167,6 +178,10 @@ pub struct MatrixStatus {
     pub counts: RoomCounts,
     /// The publications that are not forwarded.
     pub outbox: Backlog,
+    /// How many topics have records that no room carries, and that are sent only on an order.
+    pub missing_topics: u64,
+    /// The first of them.
+    pub missing: Vec<Topic>,
     /// What the operator should look into, a sentence each.
     pub attention: Vec<String>,
 }
@@ -205,6 +220,21 @@ pub struct RoomOrder {
     /// Who is asking, by their own account.
     #[serde(default)]
     pub actor: Option<String>,
+}
+
+/// The topics to publish or to forget.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TopicOrder {
+    /// A topic key, or a prefix and `*`.
+    pub pattern: TopicPattern,
+}
+
+/// What became of a [`TopicOrder`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TopicResult {
+    /// How many topics it applies to.
+    pub topics: usize,
 }
 
 /// A room as the operator last saw it.

@@ -1,5 +1,7 @@
 //! The operator's routes for replication through Matrix. The gate asks for the token.
 
+mod bodies;
+
 use agora_core::ports::{Position, TransportControl};
 use agora_core::{Claimant, Code, RecordId, Topic, json};
 use axum::Json;
@@ -11,6 +13,10 @@ use serde_json::{Value, json};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use self::bodies::{
+    AuditTrail, Carriers, MatrixStatus, RoomOrder, RoomResults, Rooms, StuckPublications,
+    TopicOrder, TopicResults,
+};
 use super::error::Answer;
 use super::extract::{Params, Segments};
 use super::{Api, Routes, Shared};
@@ -25,6 +31,8 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_stuck_publications))
         .routes(routes!(list_carriers))
         .routes(routes!(audit_trail))
+        .routes(routes!(publish_topics))
+        .routes(routes!(forget_topics))
         .routes(routes!(act_on_rooms))
 }
 
@@ -49,7 +57,7 @@ fn limit(asked: Option<usize>) -> Answer<usize> {
 /// Read how replication through Matrix stands
 #[utoipa::path(
     get, path = "/v1/agora/operator/matrix", tag = "matrix", security(("token" = [])),
-    responses((status = 200, description = "`connected`, `rooms` by state, `outbox`, and what needs `attention`", body = Object))
+    responses((status = 200, description = "`connected`, `rooms` by state, `outbox`, and what needs `attention`", body = MatrixStatus))
 )]
 async fn matrix_status(State(api): Shared) -> Answer<Json<Value>> {
     view(&api, "status", json!({})).await
@@ -62,6 +70,7 @@ struct RoomParams {
     topic: Option<Topic>,
     room_id: Option<String>,
     troubled: bool,
+    controlled: bool,
     after: i64,
     limit: Option<usize>,
 }
@@ -74,10 +83,11 @@ struct RoomParams {
         ("room" = Option<i64>, Query, description = "Only the one with this number"),
         ("room_id" = Option<String>, Query, description = "Only those with this Matrix id"),
         ("troubled" = Option<bool>, Query, description = "Only those that are blocked or held, or have an open gap or blocked publications"),
+        ("controlled" = Option<bool>, Query, description = "Only those in which another account can redact or upgrade"),
         ("after" = Option<i64>, Query, description = "The last `room` of the page before"),
         ("limit" = Option<usize>, Query, minimum = 1, maximum = 500),
     ),
-    responses((status = 200, description = "`rooms`", body = Object))
+    responses((status = 200, description = "By number", body = Rooms))
 )]
 async fn list_rooms(State(api): Shared, Params(params): Params<RoomParams>) -> Answer<Json<Value>> {
     view(&api, "rooms", json!(RoomParams { limit: Some(limit(params.limit)?), ..params })).await
@@ -97,7 +107,7 @@ struct StuckParams {
 /// List publications that are blocked or refused for good
 #[utoipa::path(
     get, path = "/v1/agora/operator/matrix/publications", tag = "matrix", params(StuckParams),
-    security(("token" = [])), responses((status = 200, description = "`publications`", body = Object))
+    security(("token" = [])), responses((status = 200, description = "Oldest first", body = StuckPublications))
 )]
 async fn list_stuck_publications(
     State(api): Shared,
@@ -129,7 +139,7 @@ struct CarrierParams {
 /// Give one of `record`, `room` and `decision`.
 #[utoipa::path(
     get, path = "/v1/agora/operator/matrix/carriers", tag = "matrix", params(CarrierParams),
-    security(("token" = [])), responses((status = 200, description = "`carriers`", body = Object))
+    security(("token" = [])), responses((status = 200, description = "By sequence", body = Carriers))
 )]
 async fn list_carriers(
     State(api): Shared,
@@ -150,7 +160,7 @@ struct AuditParams {
 /// Read what operators did to rooms, newest first
 #[utoipa::path(
     get, path = "/v1/agora/operator/matrix/audit", tag = "matrix", params(AuditParams),
-    security(("token" = [])), responses((status = 200, description = "`entries`", body = Object))
+    security(("token" = [])), responses((status = 200, description = "The actions", body = AuditTrail))
 )]
 async fn audit_trail(
     State(api): Shared,
@@ -159,16 +169,38 @@ async fn audit_trail(
     view(&api, "audit", json!({ "limit": limit(params.limit)? })).await
 }
 
+/// Send the records of some topics that no room carries
+///
+/// The order is stored, and carried out once the topics' rooms have been read.
+#[utoipa::path(
+    post, path = "/v1/agora/operator/matrix/publish", tag = "matrix", security(("token" = [])),
+    request_body = TopicOrder, responses((status = 200, description = "The order is stored", body = TopicResults))
+)]
+async fn publish_topics(State(api): Shared, body: Body) -> Answer<(StatusCode, Json<Value>)> {
+    act(&api, "publish", body).await
+}
+
+/// Leave some topics' rooms
+///
+/// Their records stay, and are neither sent nor reported until a client writes there again.
+#[utoipa::path(
+    post, path = "/v1/agora/operator/matrix/forget", tag = "matrix", security(("token" = [])),
+    request_body = TopicOrder, responses((status = 200, description = "The order is stored", body = TopicResults))
+)]
+async fn forget_topics(State(api): Shared, body: Body) -> Answer<(StatusCode, Json<Value>)> {
+    act(&api, "forget", body).await
+}
+
 /// Act on rooms
 ///
 /// Each room is named with the revision at which it was seen, and succeeds or fails alone.
 #[utoipa::path(
     post, path = "/v1/agora/operator/matrix/{action}", tag = "matrix", security(("token" = [])),
     params(("action" = String, Path, pattern = "^(retry|accept-gap|ignore-retry-after|rescan|replay)$")),
-    request_body(content = Object, example = json!({"rooms": [{"room": 7, "revision": 12}], "reason": "b.org is gone"})),
+    request_body(content = RoomOrder, example = json!({"rooms": [{"room": 7, "revision": 12}], "reason": "b.org is gone"})),
     responses(
-        (status = 200, description = "`results`, one for each room; a refused one has an `error`", body = Object),
-        (status = 409, description = "Every room refused: the first `error`, and `results`", body = Object),
+        (status = 200, description = "`results`, one for each room; a refused one has an `error`", body = RoomResults),
+        (status = 409, description = "Every room refused: the first `error`, and `results`", body = RoomResults),
     )
 )]
 async fn act_on_rooms(
@@ -176,9 +208,13 @@ async fn act_on_rooms(
     Segments(action): Segments<String>,
     body: Body,
 ) -> Answer<(StatusCode, Json<Value>)> {
+    act(&api, &action, body).await
+}
+
+async fn act(api: &Api, action: &str, body: Body) -> Answer<(StatusCode, Json<Value>)> {
     let upload = api.upload(Claimant::OPERATOR, body, MAX_ORDER_BYTES).await?;
     let order = json::parse(&upload.bytes)?;
-    let results = control(&api)?.act(&action, order).await?;
+    let results = control(api)?.act(action, order).await?;
     let (status, mut answer) = match results.first() {
         Some(first) if results.iter().all(|one| one.get("error").is_some()) => {
             (StatusCode::CONFLICT, json!({"error": first["error"], "message": first["message"]}))

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::Clock;
+use http::header::AUTHORIZATION;
 use parking_lot::RwLock;
 use ruma_client_api::account::whoami;
-use ruma_client_api::session::login;
+use ruma_client_api::session::{login, refresh_token};
 use ruma_client_api::uiaa::MatrixUserIdentifier;
 use ruma_common::OwnedUserId;
 use ruma_common::api::auth_scheme::{AuthScheme, SendAccessToken};
@@ -15,6 +16,7 @@ use ruma_common::api::path_builder::VersionHistory;
 use ruma_common::api::{
     IncomingResponseExt, MatrixVersion, OutgoingRequest, OutgoingRequestExt, SupportedVersions,
 };
+use tokio::sync::Mutex;
 use url::Url;
 
 use super::failure::Failure;
@@ -31,6 +33,17 @@ pub struct Homeserver {
     token: RwLock<String>,
     pub(super) timeout: Duration,
     clock: Arc<dyn Clock>,
+    /// Locked while a token is renewed, since a refresh token serves once.
+    renewal: Option<Mutex<Box<dyn Renewal>>>,
+}
+
+/// Where the tokens of a session that expires are kept.
+pub trait Renewal: Send + Sync {
+    /// The refresh token, if there is one.
+    fn refresh_token(&self) -> Result<Option<String>, String>;
+
+    /// Stores a new access token, and a new refresh token if one came with it, durably.
+    fn store(&self, access_token: &str, refresh_token: Option<&str>) -> Result<(), String>;
 }
 
 /// A new session of an account.
@@ -39,6 +52,8 @@ pub struct Login {
     pub user_id: OwnedUserId,
     /// Its access token.
     pub token: String,
+    /// What renews that token.
+    pub refresh_token: Option<String>,
     /// How long the token lasts, if the homeserver ends it.
     pub expires_in: Option<Duration>,
 }
@@ -58,7 +73,14 @@ impl Homeserver {
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("agora/", env!("CARGO_PKG_VERSION")))
             .build()?;
-        Ok(Self { http, url, token: RwLock::default(), timeout: REQUEST_TIMEOUT, clock })
+        Ok(Self {
+            http,
+            url,
+            token: RwLock::default(),
+            timeout: REQUEST_TIMEOUT,
+            clock,
+            renewal: None,
+        })
     }
 
     /// Gives up on a request after `timeout` instead of 35 seconds. A sync gets that long beyond
@@ -66,6 +88,12 @@ impl Homeserver {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Renews the access token whenever the homeserver refuses it.
+    #[must_use]
+    pub fn with_renewal(self, renewal: Box<dyn Renewal>) -> Self {
+        Self { renewal: Some(Mutex::new(renewal)), ..self }
     }
 
     /// Sends `token` from now on.
@@ -80,10 +108,16 @@ impl Homeserver {
         let password = login::v3::Password::new(user, password.to_owned());
         let mut request = login::v3::Request::new(login::v3::LoginInfo::Password(password));
         request.device_id = Some(device.into());
-        let reply = self.call(request).await?;
+        let mut reply = self.call(request.clone()).await?;
+        // Not at first: asking for a refresh token makes a token expire that otherwise would not.
+        if reply.expires_in.is_some() && reply.refresh_token.is_none() {
+            request.refresh_token = true;
+            reply = self.call(request).await?;
+        }
         Ok(Login {
             user_id: reply.user_id,
             token: reply.access_token,
+            refresh_token: reply.refresh_token,
             expires_in: reply.expires_in,
         })
     }
@@ -105,8 +139,47 @@ impl Homeserver {
         request: R,
         adjust: impl FnOnce(&mut reqwest::Request),
     ) -> Result<R::IncomingResponse, Failure> {
-        let mut request = self.prepare(request)?;
+        let token = self.token.read().clone();
+        let mut request = self.prepare(request, &token)?;
         adjust(&mut request);
+        let again = request.try_clone().filter(|one| one.headers().contains_key(AUTHORIZATION));
+        let answer = self.execute::<R>(request).await;
+        if matches!(answer, Err(Failure::Unauthorized(_)))
+            && let Some(mut again) = again
+            && let Some(renewed) = self.renew(&token).await?
+            && let Ok(header) = format!("Bearer {renewed}").parse()
+        {
+            again.headers_mut().insert(AUTHORIZATION, header);
+            return self.execute::<R>(again).await;
+        }
+        answer
+    }
+
+    /// An access token to use in place of `refused`, if one can be had.
+    async fn renew(&self, refused: &str) -> Result<Option<String>, Failure> {
+        let Some(renewal) = &self.renewal else { return Ok(None) };
+        let renewal = renewal.lock().await;
+        let current = self.token.read().clone();
+        if current != refused {
+            return Ok(Some(current));
+        }
+        let unkept = |cause| Failure::Unauthorized(format!("it cannot be renewed: {cause}"));
+        let Some(secret) = renewal.refresh_token().map_err(unkept)? else { return Ok(None) };
+        let request = self.prepare(refresh_token::v3::Request::new(secret), "")?;
+        let reply = match self.execute::<refresh_token::v3::Request>(request).await {
+            Err(Failure::Refused { status, .. }) if status.is_client_error() => return Ok(None),
+            other => other?,
+        };
+        // Stored before it is used: until then, the old refresh token stays good.
+        renewal.store(&reply.access_token, reply.refresh_token.as_deref()).map_err(unkept)?;
+        self.set_token(reply.access_token.clone());
+        Ok(Some(reply.access_token))
+    }
+
+    async fn execute<R: Endpoint>(
+        &self,
+        request: reqwest::Request,
+    ) -> Result<R::IncomingResponse, Failure> {
         let mut reply = self.http.execute(request).await.map_err(Failure::from_transport)?;
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(Failure::from_transport)? {
@@ -123,17 +196,16 @@ impl Homeserver {
             .map_err(|error| Failure::Lost(excerpt(&error.to_string())))
     }
 
-    fn prepare<R: Endpoint>(&self, request: R) -> Result<reqwest::Request, Failure> {
+    fn prepare<R: Endpoint>(&self, request: R, token: &str) -> Result<reqwest::Request, Failure> {
         let unsendable = |cause: String| Failure::Unreachable(format!("bad request: {cause}"));
         let versions = SupportedVersions {
-            versions: [MatrixVersion::V1_1].into(),
+            versions: [MatrixVersion::V1_3].into(),
             features: std::collections::BTreeSet::new(),
         };
-        let token = self.token.read();
         let request = request
             .try_into_http_request::<Vec<u8>>(
                 self.url.as_str(),
-                SendAccessToken::IfRequired(&token),
+                SendAccessToken::IfRequired(token),
                 Cow::Owned(versions),
             )
             .map_err(|error| unsendable(error.to_string()))?;

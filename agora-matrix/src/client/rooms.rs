@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use agora_core::{Digest, Topic};
 use http::StatusCode;
-use ruma_client_api::alias::get_alias;
+use ruma_client_api::alias::{delete_alias, get_alias};
 use ruma_client_api::membership::{
     forget_room, join_room_by_id_or_alias, joined_rooms, leave_room,
 };
@@ -20,7 +20,6 @@ use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::homeserver::{Homeserver, raw};
-use crate::carrier::CarrierVersion;
 
 /// The one room version whose event sizes the budgets were worked out for.
 pub(crate) const ROOM_VERSION: RoomVersionId = RoomVersionId::V10;
@@ -47,11 +46,17 @@ impl Homeserver {
         }
     }
 
-    /// Creates a room that anyone may join and send records to, and in which nobody, its creator
-    /// included, can redact, kick, encrypt or change that. Without an alias it is private.
+    /// Removes an alias. As a rule, only the account that made it may.
+    pub(crate) async fn delete_alias(&self, alias: &RoomAliasId) -> Result<(), Failure> {
+        self.call(delete_alias::v3::Request::new(alias.to_owned())).await.map(drop)
+    }
+
+    /// Creates a room that anyone may join and send events of `kinds` to, and in which nobody, its
+    /// creator included, can redact, kick, encrypt or change that. Without an alias it is private.
     pub(crate) async fn create_room(
         &self,
         alias: Option<&RoomAliasId>,
+        kinds: &[&str],
     ) -> Result<OwnedRoomId, Failure> {
         const NOBODY: u8 = 101;
         const CREATOR: u8 = 100;
@@ -60,6 +65,16 @@ impl Homeserver {
         request.room_version = Some(ROOM_VERSION);
         request.room_alias_name = alias.map(|alias| alias.alias().to_owned());
         request.preset = Some(alias.map_or(RoomPreset::PrivateChat, |_| RoomPreset::PublicChat));
+        // The preset's own state, which some homeservers send after the power levels.
+        let mut events = json!({
+            "m.room.canonical_alias": CREATOR,
+            "m.room.join_rules": CREATOR,
+            "m.room.history_visibility": CREATOR,
+            "m.room.guest_access": CREATOR,
+        });
+        for kind in kinds {
+            events[kind] = json!(0);
+        }
         request.power_level_content_override = alias.map(|_| {
             raw(&json!({
                 "events_default": NOBODY,
@@ -67,13 +82,7 @@ impl Homeserver {
                 "redact": NOBODY,
                 "kick": NOBODY,
                 "ban": NOBODY,
-                "events": {
-                    CarrierVersion::V2.event_type(): 0,
-                    CarrierVersion::V1.event_type(): 0,
-                    "m.room.canonical_alias": CREATOR,
-                    "m.room.join_rules": CREATOR,
-                    "m.room.history_visibility": CREATOR,
-                },
+                "events": events,
             }))
         });
         Ok(self.call(request).await?.room_id)

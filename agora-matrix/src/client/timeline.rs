@@ -6,13 +6,14 @@
 use std::time::Duration;
 
 use ruma_client_api::message::get_message_events;
+use ruma_client_api::room::get_room_event;
 use ruma_client_api::sync::sync_events::v3 as sync;
-use ruma_common::RoomId;
 use ruma_common::presence::PresenceState;
 use ruma_common::serde::Raw;
+use ruma_common::{EventId, RoomId};
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::homeserver::Homeserver;
@@ -21,7 +22,7 @@ const SYNC_WAIT: Duration = Duration::from_secs(30);
 const SYNC_EVENTS_PER_ROOM: u32 = 64;
 
 /// A room event. Its content is left unparsed: anyone may have written it.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Event {
     #[serde(rename = "event_id")]
     pub(crate) id: String,
@@ -34,6 +35,9 @@ pub(crate) struct Event {
     pub(crate) prev_events: Option<Vec<String>>,
     #[serde(default)]
     pub(crate) depth: i64,
+    /// In a redaction, the id of its target.
+    #[serde(default)]
+    pub(crate) redacts: Value,
 }
 
 /// How much a sync is to say about each room.
@@ -118,6 +122,16 @@ impl Homeserver {
             Timeline { room_id: id.to_string(), events, skipped_before, left }
         });
         Ok(SyncReply { timelines: timelines.collect(), next_batch: reply.next_batch })
+    }
+
+    /// One event, if the homeserver has it and shows it to the account.
+    pub(crate) async fn event(&self, room: &RoomId, id: &str) -> Result<Option<Event>, Failure> {
+        let Ok(id) = EventId::parse(id) else { return Ok(None) };
+        match self.call(get_room_event::v3::Request::new(room.to_owned(), id)).await {
+            Ok(found) => Ok(events([&found.event].into_iter()).pop()),
+            Err(failure) if failure.is("M_NOT_FOUND") || failure.is_forbidden() => Ok(None),
+            Err(failure) => Err(failure),
+        }
     }
 
     /// Up to `limit` events before `from`, but not before `to`.

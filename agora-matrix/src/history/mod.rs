@@ -16,7 +16,7 @@ use self::plan::Step;
 use crate::backoff::{self, PATIENT};
 use crate::client::{Failure, Page};
 use crate::context::Context;
-use crate::receive::Intake;
+use crate::receive::{Arrival, Intake};
 use crate::rooms::{Change, Room, Walk};
 use crate::schedule::{Duty, due};
 use crate::wire::WalkKind;
@@ -65,14 +65,11 @@ impl History {
         let progress = plan::advance(walk.clone(), depth, end);
         let change =
             progress.as_ref().err().map(|cycle| self.in_vain(room, cycle.to_string(), false));
-        let room = room.clone();
-        let intake = Intake::gather(&self.relay, move |intake| {
-            let batch = intake.add_events(&room, &events);
-            (batch.page_of, batch.progress) = (Some(walk), progress.ok());
-            // The room's present state was inspected just before, and outranks its past.
-            batch.blocked.take_if(|_| whole);
-        });
-        intake.await.0.commit(&self.context, None).await?;
+        let mut arrival = Arrival::new(&self.context, room, Some(walk), events);
+        arrival.batch.progress = progress.ok();
+        // The room's present state was inspected just before, and outranks its past.
+        arrival.batch.blocked.take_if(|_| whole);
+        Intake::receive(&self.context, &self.relay, [arrival].into(), None).await?;
         Ok(change)
     }
 
@@ -93,9 +90,7 @@ impl History {
                 self.in_vain(room, failure.to_string(), false)
             }
             _ => {
-                if failure.stops_everything() {
-                    contact.failed(failure);
-                }
+                contact.note(failure, clock.now());
                 let retry_at = clock.now() + PATIENT.delay(room.failures);
                 Change::Failed { trouble: failure.to_string(), retry_at }
             }

@@ -3,6 +3,7 @@
 mod report;
 mod rules;
 mod status;
+mod topics;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use crate::receive::Intake;
 use crate::rooms::{CarrierSet, KeptCarrier, Room};
 use crate::wire::{
     AuditEntry, Objection, Replayed, RoomAction, RoomFilter, RoomNumber, RoomOrder, RoomReport,
-    RoomResult, RoomState, RoomTarget,
+    RoomResult, RoomState, RoomTarget, TopicOrder,
 };
 
 const REPLAY_BATCH: usize = 256;
@@ -42,7 +43,7 @@ pub(crate) struct Operator {
 impl Operator {
     async fn report(&self, room: Room) -> Result<RoomReport, StoreError> {
         let Context { config, outbox, .. } = &*self.context;
-        let written_to = room.domain == config.domain.as_str();
+        let written_to = self.context.is_own(&room);
         let unsent = if written_to { outbox.unsent(UPSTREAM, &room.topic).await? } else { (0, 0) };
         Ok(report::room(config, room, unsent))
     }
@@ -57,7 +58,10 @@ impl Operator {
             && let Some(last) = page.last()
         {
             filter.after = last.number;
-            for room in page {
+            let is_chosen = |room: &Room| {
+                room.is_on_show() && !(filter.controlled && room.controllers.is_empty())
+            };
+            for room in page.into_iter().filter(is_chosen) {
                 if reports.len() == limit {
                     return Ok(reports);
                 }
@@ -153,7 +157,7 @@ impl Operator {
         let (batch, topic) = (self.with_envelopes(batch).await?, room.topic.clone());
         let pruned = self.context.rooms.pruned(room.number).await?;
         let mut replayed = Replayed { pruned, next, ..Replayed::default() };
-        let (intake, mut replayed) = Intake::gather(&self.relay, move |intake| {
+        let (intake, mut replayed) = Intake::gather(&self.context, &self.relay, move |intake| {
             for kept in batch {
                 *match kept.record {
                     Some(_) if is_intact(&kept) => &mut replayed.verified,
@@ -199,6 +203,14 @@ impl TransportControl for Operator {
     }
 
     async fn act(&self, action: &str, order: Value) -> Result<Vec<Value>, Refusal> {
+        if let "publish" | "forget" = action {
+            let TopicOrder { pattern } = read(order)?;
+            let result = match action {
+                "publish" => self.publish(&pattern).await?,
+                _ => self.forget(&pattern).await?,
+            };
+            return Ok(vec![json!(result)]);
+        }
         let (action, order): (RoomAction, RoomOrder) = (read(action.into())?, read(order)?);
         rules::check_form(action, &order).map_err(|flaw| Code::InvalidQuery.because(flaw))?;
         let mut results = Vec::new();

@@ -44,6 +44,7 @@ pub(super) fn room(config: &Config, room: Room, (pending, blocked): (u64, u64)) 
         hold: room.hold,
         pending_publications: pending,
         blocked_publications: blocked,
+        controllers: room.controllers,
     }
 }
 
@@ -61,6 +62,7 @@ pub(super) fn carrier(kept: KeptCarrier) -> Value {
         "sequence": kept.sequence,
         "room_id": kept.room_id,
         "event_id": event.id,
+        "line": event.line,
         "sender": event.sender,
         "version": event.version,
         "relay/id": event.relay_id,

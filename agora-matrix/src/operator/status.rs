@@ -4,21 +4,27 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use agora_core::Cause::{
-    ReplicationIncomplete, StoreFailing, TransportAtLimit, TransportUnreachable,
+    RecordsMissing, ReplicationIncomplete, StoreFailing, TransportAtLimit, TransportUnreachable,
 };
-use agora_core::Trouble;
 use agora_core::ports::{Gauge, StoreError, TransportReport};
+use agora_core::{Topic, Trouble};
 use jiff::Timestamp;
 
 use super::report::shown_state;
 use crate::config::Role;
 use crate::context::Context;
-use crate::rooms::MAX_DEFERRED;
+use crate::directory::MAX_LISTED;
+use crate::mend::Check;
+use crate::rooms::{DIRECTORY, MAX_ANNOUNCED, MAX_DEFERRED};
 use crate::schedule::until;
 use crate::wire::{MatrixStatus, RoomCounts, RoomState};
 
 /// Waiting is normal. Waiting this long is worth a look.
 const OVERDUE: Duration = Duration::from_mins(10);
+/// Whatever was refused has been tried again within this time.
+const LIMIT_LASTS: Duration = Duration::from_mins(6);
+/// How many topics with missing records are named.
+const NAMED: usize = 20;
 
 const ROOM_GAUGES: [(RoomState, &str, &str); 7] = [
     (RoomState::Complete, "matrix_rooms_complete", "Rooms with no known gap"),
@@ -44,11 +50,91 @@ pub(super) async fn status(context: &Context) -> Result<(MatrixStatus, Vec<Troub
     let blind = "the homeserver omits prev_events, so gaps cannot be detected";
     let mut troubles = Vec::from_iter(contact.trouble.map(|why| TransportUnreachable.because(why)));
     troubles.extend(contact.blind.then(|| ReplicationIncomplete.because(blind)));
+    let over_limit =
+        contact.over_limit.filter(|(at, _)| until(context.clock.now(), *at) < LIMIT_LASTS);
+    troubles.extend(over_limit.map(|(_, why)| {
+        TransportUnreachable.because(format!("{why}; its admin must lift that limit"))
+    }));
     troubles.extend(worrying_counts(context, &counts));
+    troubles.extend(unfinished(context, connected));
+    let (missing_topics, missing) = {
+        let findings = context.findings.lock();
+        (findings.reported().count(), findings.reported().take(NAMED).cloned().collect::<Vec<_>>())
+    };
+    troubles.extend(missing.iter().map(missing_records));
+    troubles.extend((missing_topics > NAMED).then(|| {
+        RecordsMissing.because(format!(
+            "{} more topic(s) have records that no room carries; \
+             `agora admin matrix publish` and `forget` take a pattern",
+            missing_topics - NAMED
+        ))
+    }));
+    let missing_topics = missing_topics as u64;
     let all = troubles.iter().cloned().chain(outbox.troubles(context.clock.now()));
     let attention = all.map(|trouble| trouble.message).collect();
     let (user_id, synced_at) = (contact.user_id, contact.synced_at);
-    Ok((MatrixStatus { user_id, connected, synced_at, counts, outbox, attention }, troubles))
+    let status = MatrixStatus {
+        user_id,
+        connected,
+        synced_at,
+        counts,
+        outbox,
+        missing_topics,
+        missing,
+        attention,
+    };
+    Ok((status, troubles))
+}
+
+/// The command is for pasting into a shell, and a stranger may have chosen the key.
+fn missing_records(topic: &Topic) -> Trouble {
+    let key = topic.as_str();
+    let pattern = key.find('*').map_or(key, |star| &key[..=star]);
+    let is_plain = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "/_.:-".contains(c));
+    let word =
+        if is_plain { pattern.to_owned() } else { format!("'{}'", pattern.replace('\'', r"'\''")) };
+    let end_of_options = if pattern.starts_with('-') { "-- " } else { "" };
+    RecordsMissing.because(format!(
+        "{topic} has records that no room carries; make them public with \
+         `agora admin matrix publish {end_of_options}{word}`, or hide them"
+    ))
+}
+
+/// What keeps the relay from knowing its rooms, or from finding topics.
+fn unfinished(context: &Context, connected: bool) -> Vec<Trouble> {
+    let mut troubles = Vec::new();
+    for directory in context.rooms.rooms_of(&DIRECTORY) {
+        if directory.followed && directory.announced >= MAX_ANNOUNCED {
+            troubles.push(TransportAtLimit.because(format!(
+                "the directory of {} announces over {MAX_ANNOUNCED} topics, and later ones are not \
+                 found; block the sender, then `agora admin matrix rescan {}`",
+                directory.domain, directory.number
+            )));
+        }
+    }
+    let findings = context.findings.lock();
+    troubles.extend(findings.too_many_topics.then(|| {
+        TransportAtLimit.because(format!(
+            "canonical_topics matches over {MAX_LISTED} topics, and the rest are not followed; \
+             narrow it, or use `agora admin matrix forget`"
+        ))
+    }));
+    // Without a homeserver, that is all there is to say.
+    let mut unvisited = Vec::new();
+    for (check, cause) in findings.failing().filter(|_| connected) {
+        match check {
+            Check::Visit(room) => unvisited.push((room, cause)),
+            Check::Announcing => troubles.push(
+                ReplicationIncomplete.because(format!("topics cannot be announced: {cause}")),
+            ),
+        }
+    }
+    troubles.extend(unvisited.first().map(|(room, cause)| {
+        let count = unvisited.len();
+        ReplicationIncomplete
+            .because(format!("{count} room(s) cannot be checked; room {room}: {cause}"))
+    }));
+    troubles
 }
 
 fn worrying_counts(context: &Context, counts: &RoomCounts) -> impl Iterator<Item = Trouble> {
@@ -67,6 +153,10 @@ fn worrying_counts(context: &Context, counts: &RoomCounts) -> impl Iterator<Item
         ),
     ];
     let limits = [
+        (
+            counts.rationed_rooms,
+            "new room(s) wait for matrix_new_rooms_per_hour; `agora admin matrix forget` drops junk",
+        ),
         (
             only_if(counts.deferred_carriers >= MAX_DEFERRED, counts.deferred_carriers),
             "events are deferred, which is the limit; rescan the incomplete rooms afterwards",
@@ -101,7 +191,8 @@ pub(crate) async fn transport_report(context: &Context) -> TransportReport {
 }
 
 #[expect(clippy::cast_precision_loss, reason = "counts are far below 2^53")]
-fn gauges(MatrixStatus { counts, synced_at, .. }: &MatrixStatus, now: Timestamp) -> Vec<Gauge> {
+fn gauges(status: &MatrixStatus, now: Timestamp) -> Vec<Gauge> {
+    let MatrixStatus { counts, synced_at, missing_topics, .. } = status;
     let age = |since: Timestamp| until(now, since).as_secs_f64();
     let by_state = ROOM_GAUGES.map(|(state, name, help)| (name, help, rooms(counts, state) as f64));
     let others = [
@@ -111,6 +202,21 @@ fn gauges(MatrixStatus { counts, synced_at, .. }: &MatrixStatus, now: Timestamp)
             counts.oldest_gap_since.map_or(0.0, age),
         ),
         ("matrix_deferred_events", "Events that await admission", counts.deferred_carriers as f64),
+        (
+            "matrix_topics_missing",
+            "Topics with records that no room carries",
+            *missing_topics as f64,
+        ),
+        (
+            "matrix_rooms_rationed",
+            "Rooms that wait for the hourly bound",
+            counts.rationed_rooms as f64,
+        ),
+        (
+            "matrix_rooms_controlled",
+            "Rooms in which another account can redact or upgrade",
+            counts.controlled_rooms as f64,
+        ),
     ];
     let lag = synced_at.map(|time| {
         ("matrix_sync_age_seconds", "Time since the last sync; up to 30 when idle", age(time))

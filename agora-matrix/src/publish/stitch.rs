@@ -92,7 +92,7 @@ impl Stitcher {
     /// After a failure the join stays noted, for the next round.
     async fn stitch(&self, room: &RoomId, join: (Topic, String)) {
         let Context { config, homeserver, .. } = &*self.joiner.context;
-        let (_turn, _) = self.joiner.take_turn(&join.0, config.domain.as_str()).await;
+        let (_turn, _) = self.joiner.context.take_turn(&join.0, config.domain.as_str()).await;
         if self.active.lock().get(room).is_none_or(|active| active.join.is_none()) {
             return;
         }

@@ -1,83 +1,131 @@
-//! From events to one commit: unpacking, admission, and what the events say about the room's graph.
+//! From events to commits: unpacking and admission.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use agora_core::{Admitted, Origin, RecordId, Refusal, Relay, Topic};
 
-use crate::carrier::{CarrierVersion, unpack};
+use super::arrival::Arrival;
+use crate::blocking::off_the_runtime;
+use crate::carrier::{CarrierVersion, Envelope, bundle, is_redacted, unpack};
 use crate::client::Event;
+use crate::config::Sender;
 use crate::context::Context;
-use crate::join::encrypted;
-use crate::rooms::{Batch, Carrier, CarrierEvent, KeptCarrier, Link, Reason, Refused, Room};
+use crate::rooms::{Batch, Carrier, CarrierEvent, KeptCarrier, Reason, Refused};
 use crate::text::excerpt;
 
 /// Records and decisions that will commit together.
 pub(crate) struct Intake {
     relay: Arc<Relay>,
+    blocked: Arc<[Sender]>,
     records: Vec<Admitted>,
     batches: Vec<Batch>,
-    blind: bool,
+    /// How many envelopes it holds, and their bytes.
+    size: (usize, usize),
 }
 
 impl Intake {
-    /// Runs `fill` off the async threads: a full reply holds thousands of signatures.
+    /// Runs `fill` off the async threads: it may verify thousands of signatures.
     pub(crate) async fn gather<T: Send + 'static>(
+        context: &Context,
         relay: &Arc<Relay>,
         fill: impl FnOnce(&mut Self) -> T + Send + 'static,
     ) -> (Self, T) {
-        let relay = Arc::clone(relay);
-        let mut intake = Self { relay, records: Vec::new(), batches: Vec::new(), blind: false };
-        let filled = tokio::task::spawn_blocking(move || {
+        let (relay, blocked) = (Arc::clone(relay), context.blocked_senders.lock().clone());
+        let mut intake =
+            Self { relay, blocked, records: Vec::new(), batches: Vec::new(), size: (0, 0) };
+        off_the_runtime(move || {
             let result = fill(&mut intake);
             (intake, result)
-        });
-        match filled.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(filled) => filled,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop this task.
-            Err(Err(_)) => std::future::pending().await,
+        })
+        .await
+    }
+
+    /// Stores `arrivals`. A small event can inflate to a megabyte, so their records may take
+    /// several commits. A room's graph commits with its last ones, and `sync_token` last of all.
+    pub(crate) async fn receive(
+        context: &Context,
+        relay: &Arc<Relay>,
+        mut arrivals: VecDeque<Arrival>,
+        mut sync_token: Option<String>,
+    ) -> Result<(), Refusal> {
+        let announces = arrivals.iter().any(|arrival| !arrival.batch.announced.is_empty());
+        loop {
+            let (intake, rest) =
+                Self::gather(context, relay, move |intake| intake.fill(arrivals)).await;
+            intake.commit(context, sync_token.take_if(|_| rest.is_empty())).await?;
+            if rest.is_empty() {
+                break;
+            }
+            arrivals = rest;
+        }
+        if announces {
+            context.wake.discovery.notify_one();
+        }
+        Ok(())
+    }
+
+    /// Takes about a bundle's worth of `arrivals`, and returns the rest.
+    fn fill(&mut self, mut arrivals: VecDeque<Arrival>) -> VecDeque<Arrival> {
+        while let Some(mut arrival) = arrivals.pop_front() {
+            while self.size.0 < bundle::MAX_RECORDS
+                && self.size.1 < bundle::MAX_INFLATED_BYTES
+                && let Some((version, event)) = arrival.carriers.pop_front()
+            {
+                self.add(&arrival.topic, version, &event, &mut arrival.batch);
+            }
+            if !arrival.carriers.is_empty() {
+                self.batches.push(arrival.batch.split_off_carriers());
+                arrivals.push_front(arrival);
+                break;
+            }
+            self.batches.push(arrival.batch);
+        }
+        arrivals
+    }
+
+    fn add(&mut self, topic: &Topic, version: CarrierVersion, event: &Event, batch: &mut Batch) {
+        let (id, sender) = (event.id.clone(), excerpt(&event.sender));
+        batch.intact.extend((!is_redacted(&event.content)).then(|| id.clone()));
+        let whole = CarrierEvent { id, sender, version, relay_id: None, hops: 0, line: None };
+        if let Err(refused) = self.check_sender(&event.sender) {
+            batch.carriers.push(Carrier { event: whole, envelope: None, decision: Err(refused) });
+            return;
+        }
+        let (unpacked, admitted_before) = (unpack(version, &event.content), self.records.len());
+        let whole = CarrierEvent { relay_id: unpacked.relay_id, hops: unpacked.hops, ..whole };
+        for Envelope { line, bytes } in unpacked.envelopes {
+            let decision = match &bytes {
+                Ok(envelope) => self.decide(topic, envelope, whole.hops),
+                Err(flaw) => {
+                    Err(Refused { deferred: false, reason: Reason::new(flaw.code(), flaw) })
+                }
+            };
+            self.size =
+                (self.size.0 + 1, self.size.1 + bytes.as_ref().map_or(0, bytes::Bytes::len));
+            let event = CarrierEvent { line, ..whole.clone() };
+            batch.carriers.push(Carrier { event, envelope: bytes.ok(), decision });
+        }
+        if self.records.len() > admitted_before {
+            batch.first = batch.first.take().into_iter().chain([(event.depth, whole.id)]).min();
         }
     }
 
-    /// Adds `events` of `room`, oldest first, and returns their batch.
-    pub(crate) fn add_events(&mut self, room: &Room, events: &[Event]) -> &mut Batch {
-        let room_id = room.room_id.clone().unwrap_or_default();
-        let mut batch = Batch { room: room.number, room_id, ..Batch::default() };
-        for event in events {
-            self.blind |= event.prev_events.is_none();
-            let predecessors = event.prev_events.clone().unwrap_or_default();
-            batch.links.push(Link { id: event.id.clone(), depth: event.depth, predecessors });
-            if event.kind == "m.room.encryption" && event.state_key.as_deref() == Some("") {
-                batch.blocked = Some(encrypted(&batch.room_id));
-            }
-            if let Some(version) = CarrierVersion::of_event_type(&event.kind) {
-                batch.carriers.push(self.carrier(&room.topic, version, event));
-            }
+    fn check_sender(&self, sender: &str) -> Result<(), Refused> {
+        if self.blocked.iter().any(|blocked| blocked.covers(sender)) {
+            let reason =
+                Reason::new("matrix-sender-blocked", "matrix_blocked_senders names its sender");
+            return Err(Refused { deferred: false, reason });
         }
-        self.batches.push_mut(batch)
-    }
-
-    fn carrier(&mut self, topic: &Topic, version: CarrierVersion, event: &Event) -> Carrier {
-        let unpacked = unpack(version, &event.content);
-        let decision = match &unpacked.envelope {
-            Ok(envelope) => self.decide(topic, envelope, unpacked.hops),
-            Err(flaw) => Err(Refused { deferred: false, reason: Reason::new(flaw.code(), flaw) }),
-        };
-        let event = CarrierEvent {
-            id: event.id.clone(),
-            sender: excerpt(&event.sender),
-            version,
-            relay_id: unpacked.relay_id,
-            hops: unpacked.hops,
-        };
-        Carrier { event, envelope: unpacked.envelope.ok(), decision }
+        Ok(())
     }
 
     /// Submits a refused carrier to admission again. Only a new decision is committed.
     pub(crate) fn reconsider(&mut self, topic: &Topic, kept: KeptCarrier) {
         let KeptCarrier { room, room_id, event, refused, envelope, .. } = kept;
         let (Some(bytes), Some(refused)) = (&envelope, refused) else { return };
-        let decision = self.decide(topic, bytes, event.hops);
+        let decision =
+            self.check_sender(&event.sender).and_then(|()| self.decide(topic, bytes, event.hops));
         if decision != Err(refused) {
             let carriers = vec![Carrier { event, envelope, decision }];
             self.batches.push(Batch { room, room_id, carriers, ..Batch::default() });
@@ -105,10 +153,7 @@ impl Intake {
         context: &Context,
         sync_token: Option<String>,
     ) -> Result<u64, Refusal> {
-        let Self { relay, records, batches, blind } = self;
-        if blind {
-            context.contact.saw_no_predecessors();
-        }
+        let Self { relay, records, batches, .. } = self;
         if batches.is_empty() && sync_token.is_none() {
             return Ok(0);
         }

@@ -1,7 +1,9 @@
 //! Live delivery: the account's one sync loop. It never waits for history, which it only schedules.
 
+mod arrival;
 mod intake;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +11,7 @@ use std::time::Duration;
 use agora_core::{Refusal, Relay};
 use http::StatusCode;
 
+pub(crate) use self::arrival::Arrival;
 pub(crate) use self::intake::Intake;
 use crate::backoff::PATIENT;
 use crate::client::{Detail, Failure, SyncReply};
@@ -82,32 +85,24 @@ async fn take_in(
     reply: SyncReply,
 ) -> Result<(), Refusal> {
     let token = Some(reply.next_batch).filter(|token| since.as_ref() != Some(token));
-    let mut followed = Vec::new();
+    let mut arrivals = VecDeque::new();
     for timeline in reply.timelines {
         // A room that is not joined by now will be read whole once it is, and so lacks nothing.
         let filter =
             RoomFilter { room_id: Some(timeline.room_id.clone()), ..RoomFilter::default() };
-        let mut rooms = context.rooms.rooms(&filter);
-        rooms.retain(|room| room.joined);
-        for room in &rooms {
+        for room in context.rooms.rooms(&filter).iter().filter(|room| room.joined) {
             stitcher.observe(room, &timeline.events);
-        }
-        followed.push((rooms, timeline));
-    }
-    let intake = Intake::gather(relay, move |intake| {
-        for (rooms, timeline) in &followed {
-            for room in rooms {
-                let batch = intake.add_events(room, &timeline.events);
-                let skipped = |from| Progress::Skipped { from, to: since.clone() };
-                batch.progress = timeline.skipped_before.clone().map(skipped);
-                if timeline.left {
-                    let message = "the account has left the room, or was removed from it";
-                    batch.blocked = Some(Reason::new("matrix-membership-lost", message));
-                }
+            let mut arrival = Arrival::new(context, room, None, timeline.events.clone());
+            let skipped = |from| Progress::Skipped { from, to: since.clone() };
+            arrival.batch.progress = timeline.skipped_before.clone().map(skipped);
+            if timeline.left {
+                let message = "the account has left the room, or was removed from it";
+                arrival.batch.blocked = Some(Reason::new("matrix-membership-lost", message));
             }
+            arrivals.push_back(arrival);
         }
-    });
-    intake.await.0.commit(context, token).await?;
+    }
+    Intake::receive(context, relay, arrivals, token).await?;
     context.wake.history.notify_one();
     Ok(())
 }
@@ -131,12 +126,12 @@ async fn reconsider_deferred(context: &Context, relay: &Arc<Relay>) -> Result<()
         let rooms = context.rooms.clone();
         let fill = move |intake: &mut Intake| {
             for kept in batch {
-                if let Some(topic) = rooms.topic_of(kept.room) {
-                    intake.reconsider(&topic, kept);
+                if let Some(room) = rooms.room(kept.room) {
+                    intake.reconsider(&room.topic, kept);
                 }
             }
         };
-        Intake::gather(relay, fill).await.0.commit(context, None).await?;
+        Intake::gather(context, relay, fill).await.0.commit(context, None).await?;
         tokio::time::sleep(BETWEEN_DEFERRED_BATCHES).await;
     }
 }

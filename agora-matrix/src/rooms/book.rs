@@ -8,8 +8,11 @@ use agora_core::ports::{Edit, StoreError};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::layout::{AUDIT, ROOMS, SUMMARY, SUMMARY_KEY, audit_key, decode, encode, number_key};
-use super::room::Room;
+use super::layout::{
+    ANNOUNCED, AUDIT, ROOMS, SUMMARY, SUMMARY_KEY, audit_key, decode, encode, keys_beginning,
+    number_key,
+};
+use super::room::{Absence, Room};
 use crate::wire::{AuditEntry, Hold, RoomCounts, RoomFilter, RoomNumber, RoomState};
 
 const AUDIT_ENTRIES: i64 = 10_000;
@@ -146,7 +149,9 @@ impl Book {
     }
 
     pub(super) fn counts(&self) -> RoomCounts {
-        let followed = || self.rooms().filter(|room| room.followed);
+        let followed = || self.rooms().filter(|room| room.is_on_show());
+        let count = |test: fn(&&Room) -> bool| followed().filter(test).count() as u64;
+        let forgotten = self.rooms().filter(|room| room.forgotten_at.is_some());
         let mut rooms = BTreeMap::new();
         followed().for_each(|room| *rooms.entry(room.state()).or_default() += 1);
         RoomCounts {
@@ -155,6 +160,10 @@ impl Book {
             read_topics: self.read_topics(),
             rejected_carriers: self.summary.rejected,
             deferred_carriers: self.summary.deferred,
+            rationed_rooms: count(|room| room.absence == Some(Absence::Rationed)),
+            controlled_rooms: count(|room| !room.controllers.is_empty()),
+            forgotten_topics: forgotten.map(|room| &room.topic).collect::<BTreeSet<_>>().len()
+                as u64,
         }
     }
 
@@ -164,6 +173,12 @@ impl Book {
         let mut draft = Draft { book: self, summary, rooms: BTreeMap::new(), edits: Vec::new() };
         let value = rule(&mut draft);
         let Draft { summary, rooms, mut edits, .. } = draft;
+        // What a directory announces is learnt anew with each reading.
+        for room in rooms.values().filter(|room| room.is_directory()) {
+            if self.room(room.number).is_some_and(|before| before.reading != room.reading) {
+                edits.push(Edit::Remove(ANNOUNCED, keys_beginning(room.number, "")));
+            }
+        }
         let changed = rooms.values().filter(|room| self.room(room.number) != Some(room));
         edits.extend(changed.map(|room| Edit::Put(ROOMS, encode(number_key(room.number), room))));
         if summary != self.summary {

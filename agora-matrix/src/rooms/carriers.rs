@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::book::Draft;
 use super::layout::{
-    CARRIERS, DEFERRED, EVENTS, REJECTED, carrier_key, decode, encode, event_key, number_key,
+    CARRIERS, DEFERRED, EVENTS, REJECTED, carrier_key, decode, encode, event_key, keys_of_event,
+    number_key,
 };
 use super::room::{Reason, Room};
 use crate::carrier::CarrierVersion;
@@ -32,6 +33,16 @@ pub(crate) struct CarrierEvent {
     /// As the event claims, like `hops`.
     pub(crate) relay_id: Option<String>,
     pub(crate) hops: u32,
+    /// Which of a bundle's records this is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) line: Option<u16>,
+}
+
+impl CarrierEvent {
+    /// The event's id and, in a bundle, a NUL and the line.
+    pub(super) fn name(&self) -> String {
+        self.line.map_or_else(|| self.id.clone(), |line| format!("{}\0{line}", self.id))
+    }
 }
 
 /// An event, and what admission made of it.
@@ -92,6 +103,19 @@ impl KeptCarrier {
 pub(super) struct Entry {
     pub(super) sequence: i64,
     pub(super) standing: Standing,
+    /// The room's reading in which the event was last met.
+    #[serde(default)]
+    pub(super) reading: u64,
+}
+
+/// An [`Entry`], with what else is known of its carrier.
+#[derive(Clone, Copy)]
+pub(super) struct Known {
+    pub(super) entry: Entry,
+    /// `None` if it was refused.
+    pub(super) record: Option<RecordId>,
+    /// When a refused one was first read.
+    pub(super) received_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,18 +128,26 @@ pub(super) enum Standing {
     Deferred,
 }
 
-/// Where a refused carrier is.
+/// Where a carrier is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Pointer {
     pub(super) sequence: i64,
     pub(super) room: RoomNumber,
+    /// Its [name](CarrierEvent::name).
     pub(super) event_id: String,
+}
+
+impl Pointer {
+    fn to(kept: &KeptCarrier) -> Self {
+        Self { sequence: kept.sequence, room: kept.room, event_id: kept.event.name() }
+    }
 }
 
 /// What a further source of a record is measured against.
 #[derive(Default)]
 pub(super) struct Sources {
     count: usize,
+    newest: Option<Pointer>,
     has_v2: bool,
     /// The bytes that the record first came in: those of its first plain v2 source. `None`: its
     /// own.
@@ -126,6 +158,7 @@ impl Sources {
     /// Call it for each source, oldest first.
     pub(super) fn add(&mut self, source: &KeptCarrier) {
         self.count += 1;
+        self.newest = Some(Pointer::to(source));
         if !self.has_v2 && !source.alternate && source.event.version == CarrierVersion::V2 {
             (self.has_v2, self.spelling) = (true, source.envelope.as_ref().map(Digest::of));
         }
@@ -135,8 +168,8 @@ impl Sources {
 /// What the notes say about some carriers.
 #[derive(Default)]
 pub(super) struct Facts {
-    /// Those that are kept already, by the keys of their events, each with its first reading.
-    pub(super) kept: HashMap<Vec<u8>, (Entry, Timestamp)>,
+    /// All that are kept already of the same events, by their keys.
+    pub(super) kept: BTreeMap<Vec<u8>, Known>,
     pub(super) sources: HashMap<RecordId, Sources>,
     /// As many of the oldest rejected carriers as these could push out, by sequence.
     pub(super) rejected: BTreeMap<i64, Pointer>,
@@ -147,32 +180,47 @@ pub(super) struct Facts {
 pub(super) struct Origin<'a> {
     pub(super) room: &'a Room,
     pub(super) room_id: &'a str,
+    pub(super) reading: u64,
     pub(super) is_traced: bool,
     pub(super) now: Timestamp,
 }
 
 impl Draft<'_> {
+    /// Notes that an event was met with its content. Its sources stay sources, whatever today's
+    /// policy makes of it.
+    pub(super) fn meet(&mut self, room: &Room, event_id: &str, reading: u64, facts: &mut Facts) {
+        for (key, known) in facts.kept.range_mut(keys_of_event(room.number, event_id)) {
+            if known.record.is_some() && known.entry.reading < reading {
+                known.entry.reading = reading;
+                let note = Note { record: known.record, ..encode(key.clone(), &known.entry) };
+                self.edits.push(Edit::Put(EVENTS, note));
+            }
+        }
+    }
+
     /// Keeps `carrier` if it may be kept. If it was admitted, it takes the next of `outcomes`.
     pub(super) fn keep<'o>(
         &mut self,
         Carrier { event, envelope, decision }: Carrier,
-        Origin { room, room_id, is_traced, now }: Origin,
+        Origin { room, room_id, reading, is_traced, now }: Origin,
         outcomes: &mut impl Iterator<Item = &'o Outcome>,
         facts: &mut Facts,
     ) {
         let admitted = decision.map(|(_, size)| {
             (outcomes.next().expect("the store gives an outcome for each record"), size)
         });
-        let before = facts.kept.get(&event_key(room.number, &event.id)).copied();
-        if let Some((Entry { sequence, standing }, _)) = before {
-            // A source stays one, whatever today's policy makes of it when it is read again.
-            if matches!(standing, Standing::Accepted | Standing::Traced) {
-                return;
+        let before = facts.kept.get(&event_key(room.number, &event.name())).copied();
+        if before.is_some_and(|known| known.record.is_some()) {
+            return;
+        }
+        // A bundle may have been refused whole before.
+        for event_id in [event.name(), event.id.clone()] {
+            let known = facts.kept.get(&event_key(room.number, &event_id)).copied();
+            if let Some(Known { entry, record: None, .. }) = known {
+                let pointer = Pointer { sequence: entry.sequence, room: room.number, event_id };
+                self.drop_refused(&pointer, entry.standing, facts);
+                self.uncount(room.number);
             }
-            let pointer = Pointer { sequence, room: room.number, event_id: event.id.clone() };
-            self.drop_refused(&pointer, standing, facts);
-            let room = self.edit(room);
-            room.carriers = room.carriers.saturating_sub(1);
         }
         let mut kept = KeptCarrier {
             sequence: self.summary.last_carrier + 1,
@@ -188,12 +236,17 @@ impl Draft<'_> {
         let refused = match admitted {
             Ok((Ok(receipt), size)) => {
                 let sources = facts.sources.entry(receipt.id).or_default();
-                if sources.count < MAX_SOURCES_PER_RECORD {
-                    make_source(&mut kept, receipt, size, sources);
-                    self.edit(room).carriers += 1;
-                    let standing = if is_traced { Standing::Traced } else { Standing::Accepted };
-                    self.put(&kept, standing, facts);
+                // The newest makes way, or a record whose sources were all lost could get no other.
+                let is_full = sources.count >= MAX_SOURCES_PER_RECORD;
+                let displaced = sources.newest.take_if(|_| is_full);
+                make_source(&mut kept, receipt, size, sources);
+                if let Some(displaced) = displaced {
+                    self.drop_notes(&displaced, facts);
+                    self.uncount(displaced.room);
                 }
+                self.edit(room).carriers += 1;
+                let standing = if is_traced { Standing::Traced } else { Standing::Accepted };
+                self.put(&kept, standing, reading, facts);
                 return;
             }
             // The bytes of a record that was evicted or erased must not return by this door.
@@ -201,7 +254,7 @@ impl Draft<'_> {
             Ok((Err(refusal), _)) => Refused::from(refusal),
             Err(refused) => refused,
         };
-        if let Some((entry, received_at)) = before {
+        if let Some(Known { entry, received_at: Some(received_at), .. }) = before {
             (kept.sequence, kept.received_at) = (entry.sequence, received_at);
         }
         self.edit(room).carriers += 1;
@@ -221,23 +274,24 @@ impl Draft<'_> {
         }
     }
 
-    fn put(&mut self, kept: &KeptCarrier, standing: Standing, facts: &mut Facts) {
+    fn put(&mut self, kept: &KeptCarrier, standing: Standing, reading: u64, facts: &mut Facts) {
         let KeptCarrier { sequence, room, record, .. } = *kept;
-        let (key, entry) = (event_key(room, &kept.event.id), Entry { sequence, standing });
+        let (key, entry) =
+            (event_key(room, &kept.event.name()), Entry { sequence, standing, reading });
         let note = encode(carrier_key(room, sequence), kept);
         self.edits.extend([
             Edit::Put(CARRIERS, Note { record, attachment: kept.envelope.clone(), ..note }),
             Edit::Put(EVENTS, Note { record, ..encode(key.clone(), &entry) }),
         ]);
-        facts.kept.insert(key, (entry, kept.received_at));
+        facts.kept.insert(key, Known { entry, record, received_at: Some(kept.received_at) });
         self.summary.last_carrier = self.summary.last_carrier.max(sequence);
     }
 
     fn put_refused(&mut self, kept: KeptCarrier, refused: Refused, facts: &mut Facts) {
         let standing = if refused.deferred { Standing::Deferred } else { Standing::Rejected };
         let kept = KeptCarrier { refused: Some(refused), ..kept };
-        self.put(&kept, standing, facts);
-        let pointer = Pointer { sequence: kept.sequence, room: kept.room, event_id: kept.event.id };
+        self.put(&kept, standing, 0, facts);
+        let pointer = Pointer::to(&kept);
         let (space, count) = self.list_of(standing);
         *count += 1;
         self.edits.push(Edit::Put(space, encode(number_key(pointer.sequence), &pointer)));
@@ -249,14 +303,26 @@ impl Draft<'_> {
     fn drop_refused(&mut self, pointer: &Pointer, standing: Standing, facts: &mut Facts) {
         let (space, count) = self.list_of(standing);
         *count = count.saturating_sub(1);
+        facts.rejected.remove(&pointer.sequence);
+        self.edits.push(Edit::remove(space, number_key(pointer.sequence)));
+        self.drop_notes(pointer, facts);
+    }
+
+    fn drop_notes(&mut self, pointer: &Pointer, facts: &mut Facts) {
         let key = event_key(pointer.room, &pointer.event_id);
         facts.kept.remove(&key);
-        facts.rejected.remove(&pointer.sequence);
         self.edits.extend([
-            Edit::remove(space, number_key(pointer.sequence)),
             Edit::remove(CARRIERS, carrier_key(pointer.room, pointer.sequence)),
             Edit::remove(EVENTS, key),
         ]);
+    }
+
+    /// A carrier that gives way to another was not pruned.
+    fn uncount(&mut self, room: RoomNumber) {
+        if let Some(room) = self.book.room(room) {
+            let room = self.edit(room);
+            room.carriers = room.carriers.saturating_sub(1);
+        }
     }
 
     /// The space that lists the refused carriers of this standing, and their number.

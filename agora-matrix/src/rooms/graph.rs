@@ -7,9 +7,10 @@
 //! missing, and found again: forgetting costs requests, and never hides a gap.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
-use agora_core::Outcome;
 use agora_core::ports::{Edit, Note};
+use agora_core::{Outcome, Topic};
 use jiff::Timestamp;
 
 use super::book::Draft;
@@ -24,6 +25,8 @@ pub(super) const SHELF: u64 = 4096;
 pub(super) const SHELVES: u8 = 4;
 /// The most missing events that a room keeps track of.
 pub(super) const MAX_MISSING: usize = 256;
+/// An admin who deletes a room removes its members first, and fails if one comes straight back.
+const BEFORE_REJOINING: Duration = Duration::from_secs(10);
 
 /// An event's place in the graph.
 #[derive(Clone, Debug)]
@@ -46,6 +49,16 @@ pub(crate) struct Batch {
     pub(crate) links: Vec<Link>,
     /// Those that are carriers, oldest first.
     pub(crate) carriers: Vec<Carrier>,
+    /// The ids of those carriers that have their content.
+    pub(crate) intact: Vec<String>,
+    /// The depth and the id of the deepest-lying one that was admitted.
+    pub(crate) first: Option<(i64, String)>,
+    /// The targets of those that are redactions.
+    pub(crate) redacted: Vec<String>,
+    /// In a directory, the topics that they name.
+    pub(crate) announced: Vec<Topic>,
+    /// Who controls the room from now on, if they change that.
+    pub(crate) controllers: Option<Vec<String>>,
     pub(crate) progress: Option<Progress>,
     /// Why the room can no longer be used, if they show that.
     pub(crate) blocked: Option<Reason>,
@@ -60,10 +73,17 @@ pub(super) struct Facts {
 }
 
 impl Batch {
+    /// Its carriers so far, as a batch that says nothing of the graph.
+    pub(crate) fn split_off_carriers(&mut self) -> Self {
+        let (carriers, intact) =
+            (std::mem::take(&mut self.carriers), std::mem::take(&mut self.intact));
+        Self { room: self.room, room_id: self.room_id.clone(), carriers, intact, ..Self::default() }
+    }
+
     /// Drops what has no bearing on `room` as it now stands. Do this before looking up the facts.
     pub(super) fn narrow(&mut self, room: &Room) {
         if !room.joined || room.room_id.as_ref() != Some(&self.room_id) {
-            (self.links, self.progress, self.blocked) = (Vec::new(), None, None);
+            *self = Self { intact: Vec::new(), ..self.split_off_carriers() };
         } else if self.page_of.as_ref().is_some_and(|walk| walk.kind == WalkKind::Search) {
             // A search passes old events again and again. Were their forgotten predecessors taken
             // for missing, each search would change the gap, and none would be the last.
@@ -103,14 +123,26 @@ impl Draft<'_> {
             let shelved = shelve(self.edit(room), &batch);
             self.edits.extend(shelved);
             trace(self.edit(room), &batch, &facts.seen, now);
+            self.edit(room).landmarks.take_in(&batch);
+            self.announce(room, &batch.announced, now);
+            let is_bound = room.room_id.as_ref() == Some(&batch.room_id);
+            let reading = if is_bound { self.edit(room).reading } else { 0 };
+            for event_id in &batch.intact {
+                self.meet(room, event_id, reading, &mut facts.carriers);
+            }
             let traced: HashSet<_> = batch.links.iter().map(|link| &link.id).collect();
             for carrier in batch.carriers {
                 let is_traced = traced.contains(&carrier.event.id);
-                let origin = carriers::Origin { room, room_id: &batch.room_id, is_traced, now };
+                let origin =
+                    carriers::Origin { room, room_id: &batch.room_id, reading, is_traced, now };
                 self.keep(carrier, origin, &mut outcomes, &mut facts.carriers);
             }
+            if let Some(controllers) = batch.controllers {
+                self.edit(room).controllers = controllers;
+            }
             if let Some(reason) = batch.blocked {
-                self.edit(room).handle(Change::Blocked { reason, retry_at: now }, now);
+                let retry_at = now + BEFORE_REJOINING;
+                self.edit(room).handle(Change::Blocked { reason, retry_at }, now);
             }
         }
         self.trim_rejected(facts.carriers);

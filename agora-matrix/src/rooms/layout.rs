@@ -18,11 +18,15 @@ pub(super) const ROOMS: &str = "matrix.rooms";
 pub(super) const SEEN: &str = "matrix.seen";
 /// Kept carriers, by room and sequence. The envelope is the attachment.
 pub(super) const CARRIERS: &str = "matrix.carriers";
-/// How each kept carrier stands, by room and event id.
+/// How each kept carrier stands, by room and [name](super::CarrierEvent::name).
 pub(super) const EVENTS: &str = "matrix.events";
 /// Where the refused carriers are, by sequence.
 pub(super) const REJECTED: &str = "matrix.rejected";
 pub(super) const DEFERRED: &str = "matrix.deferred";
+/// Empty notes, by a directory's room and the topic that it announces.
+pub(super) const ANNOUNCED: &str = "matrix.announced";
+/// What the bundles that may be under way hold, by room and the key of their first record.
+pub(super) const FROZEN: &str = "matrix.frozen";
 /// The audit trail, newest first.
 pub(super) const AUDIT: &str = "matrix.audit";
 
@@ -40,6 +44,22 @@ pub(super) fn carrier_key(room: RoomNumber, sequence: i64) -> Vec<u8> {
 
 pub(super) fn event_key(room: RoomNumber, event_id: &str) -> Vec<u8> {
     [&room.to_be_bytes(), event_id.as_bytes()].concat()
+}
+
+/// The keys of the carriers in one event: a bundle has many.
+pub(super) fn keys_of_event(room: RoomNumber, event_id: &str) -> Range<Vec<u8>> {
+    event_key(room, event_id)..event_key(room, &format!("{event_id}\u{1}"))
+}
+
+/// The keys that are `room` and then text that begins with `prefix`.
+pub(super) fn keys_beginning(room: RoomNumber, prefix: &str) -> Range<Vec<u8>> {
+    event_key(room, prefix)..[event_key(room, prefix), vec![0xff]].concat()
+}
+
+/// The room and the text of such a key.
+pub(super) fn split_key(key: &[u8]) -> Option<(RoomNumber, &str)> {
+    let (room, text) = key.split_first_chunk()?;
+    Some((RoomNumber::from_be_bytes(*room), str::from_utf8(text).ok()?))
 }
 
 pub(super) fn seen_key(room: RoomNumber, shelf: u8, event_id: &str) -> Vec<u8> {

@@ -5,8 +5,9 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use agora_core::ports::{Checkpoint, Edit, StoreError, TransportState};
+use agora_core::ports::{Checkpoint, Edit, Position, StoreError, TransportState};
 use agora_core::{Admitted, Outcome, RecordId, Refusal, Relay, Topic};
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -14,14 +15,12 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 
 use super::book::{Book, Draft};
-use super::carriers::{
-    self, Carrier, Entry, KeptCarrier, MAX_REJECTED, Pointer, Sources, Standing,
-};
+use super::carriers::{self, Entry, KeptCarrier, Known, MAX_REJECTED, Pointer, Standing};
 use super::following::{Following, Interest};
 use super::graph::{Batch, Facts, SHELVES};
 use super::layout::{
     AUDIT, CARRIERS, DEFERRED, EVENTS, REJECTED, ROOMS, SEEN, SUMMARY, SUMMARY_KEY, carrier_key,
-    carriers_past, decode, event_key, numbers_past, seen_key,
+    carriers_past, decode, keys_of_event, numbers_past, seen_key,
 };
 use super::room::{Change, Room};
 use crate::wire::{AuditEntry, RoomCounts, RoomFilter, RoomNumber};
@@ -42,7 +41,8 @@ struct InStep(bool);
 /// The rooms. A change is durable when its call returns.
 #[derive(Clone)]
 pub(crate) struct Ledger {
-    state: Arc<dyn TransportState>,
+    pub(super) state: Arc<dyn TransportState>,
+    following: Arc<RwLock<Arc<Following>>>,
     book: Arc<RwLock<Book>>,
     turn: Arc<Mutex<InStep>>,
 }
@@ -50,22 +50,52 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) async fn open(
         state: Arc<dyn TransportState>,
-        following: &Following,
+        following: Arc<Following>,
         now: Timestamp,
     ) -> Result<Self, StoreError> {
-        let ledger =
-            Self { state, book: Arc::default(), turn: Arc::new(Mutex::new(InStep(false))) };
-        ledger.decide(|draft| draft.configure(following, now)).await?;
+        let ledger = Self {
+            state,
+            following: Arc::new(RwLock::new(Arc::clone(&following))),
+            book: Arc::default(),
+            turn: Arc::new(Mutex::new(InStep(false))),
+        };
+        ledger.configure(following, now).await?;
         Ok(ledger)
+    }
+
+    pub(crate) async fn configure(
+        &self,
+        following: Arc<Following>,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.decide(|draft| {
+            draft.configure(&following, now);
+            *self.following.write() = following;
+        })
+        .await
+    }
+
+    pub(crate) fn following(&self) -> Arc<Following> {
+        Arc::clone(&self.following.read())
+    }
+
+    pub(crate) fn room(&self, number: RoomNumber) -> Option<Room> {
+        self.book.read().room(number).cloned()
+    }
+
+    /// Those of `topic`, followed or set aside.
+    pub(crate) fn rooms_of(&self, topic: &Topic) -> Vec<Room> {
+        self.book.read().rooms_of(topic).cloned().collect()
+    }
+
+    /// What `choose` takes from each room, followed or set aside.
+    pub(crate) fn pick<T>(&self, choose: impl FnMut(&Room) -> Option<T>) -> Vec<T> {
+        self.book.read().rooms().filter_map(choose).collect()
     }
 
     /// Followed rooms that match, troubled or not, by number.
     pub(crate) fn rooms(&self, filter: &RoomFilter) -> Vec<Room> {
         self.book.read().select(filter)
-    }
-
-    pub(crate) fn topic_of(&self, room: RoomNumber) -> Option<Topic> {
-        self.book.read().room(room).map(|room| room.topic.clone())
     }
 
     pub(crate) fn due(&self, joined: bool, limit: usize) -> Vec<Room> {
@@ -100,7 +130,7 @@ impl Ledger {
             Ok(notes)
         };
         let notes = match set {
-            CarrierSet::Record(id) => self.state.notes_of(CARRIERS, id).await,
+            CarrierSet::Record(id) => self.state.notes_of(CARRIERS, &[id]).await,
             CarrierSet::Room(room) => {
                 self.state.notes(CARRIERS, carriers_past(room, after), limit).await
             }
@@ -134,12 +164,51 @@ impl Ledger {
 
     pub(crate) async fn follow(
         &self,
-        topic: &Topic,
+        topics: &[Topic],
         interest: Interest,
-        domains: &[String],
         now: Timestamp,
     ) -> Result<(), StoreError> {
-        self.decide(|draft| draft.follow(topic, interest, domains, now)).await
+        self.decide(|draft| {
+            let following = self.following();
+            for topic in topics {
+                draft.follow(topic, interest, &following, now);
+            }
+        })
+        .await
+    }
+
+    /// Has the missing records of `topics` sent, and returns in how many of them.
+    pub(crate) async fn order(
+        &self,
+        topics: &[Topic],
+        are_named: bool,
+        head: Position,
+        now: Timestamp,
+    ) -> Result<usize, StoreError> {
+        self.decide(|draft| {
+            let following = self.following();
+            topics
+                .iter()
+                .filter(|topic| draft.order(topic, are_named, head, &following, now))
+                .count()
+        })
+        .await
+    }
+
+    /// A record past `head` brings its topic back.
+    pub(crate) async fn forget(
+        &self,
+        topics: &[Topic],
+        head: Position,
+        now: Timestamp,
+    ) -> Result<(), StoreError> {
+        self.decide(|draft| {
+            let following = self.following();
+            for topic in topics {
+                draft.forget(topic, head, &following, now);
+            }
+        })
+        .await
     }
 
     pub(crate) async fn change(
@@ -160,18 +229,15 @@ impl Ledger {
         self.decide(|draft| draft.amend(entry)).await
     }
 
-    /// Passes every room's due time and hold through `moved`.
-    pub(crate) async fn reschedule(
+    /// Moves every deadline with a clock that went back by `step`, or by who knows how much.
+    pub(crate) async fn fit_to_clock(
         &self,
-        moved: impl Fn(Timestamp) -> Timestamp,
+        step: Option<Duration>,
+        now: Timestamp,
     ) -> Result<(), StoreError> {
         self.decide(|draft| {
             for room in draft.book.rooms() {
-                let room = draft.edit(room);
-                room.due_at = room.due_at.map(&moved);
-                if let Some(hold) = &mut room.hold {
-                    hold.not_before = hold.not_before.map(&moved);
-                }
+                draft.edit(room).fit_to_clock(step, now);
             }
         })
         .await
@@ -219,10 +285,20 @@ impl Ledger {
                     facts.seen.insert((batch.room, id.clone()));
                 }
             }
-            for carrier in &batch.carriers {
-                self.look_up_carrier(batch.room, carrier, &mut facts.carriers).await?;
-                most_rejected += 1;
+            let events: HashSet<_> = batch.carriers.iter().map(|one| &one.event.id).collect();
+            for id in events {
+                self.look_up_event(batch.room, id, &mut facts.carriers).await?;
             }
+            most_rejected += batch.carriers.len() as u64;
+        }
+        let carriers = batches.iter().flat_map(|batch| &batch.carriers);
+        let admitted: HashSet<_> = carriers.filter_map(|one| one.decision.as_ref().ok()).collect();
+        let ids: Vec<_> = admitted.into_iter().map(|(id, _)| *id).collect();
+        let sources = self.state.notes_of(CARRIERS, &ids).await?.into_iter();
+        let mut sources = sources.map(KeptCarrier::from_note).collect::<Result<Vec<_>, _>>()?;
+        sources.sort_by_key(|source| source.sequence);
+        for (id, source) in sources.iter().filter_map(|one| Some((one.record?, one))) {
+            facts.carriers.sources.entry(id).or_default().add(source);
         }
         if let Ok(surplus @ 1..) = most_rejected.saturating_sub(MAX_REJECTED).try_into() {
             let oldest: Vec<Pointer> = self.list(REJECTED, 0, surplus).await?;
@@ -231,35 +307,35 @@ impl Ledger {
         Ok(facts)
     }
 
-    async fn was_seen(&self, room: RoomNumber, event_id: &str) -> Result<bool, StoreError> {
+    pub(crate) async fn was_seen(
+        &self,
+        room: RoomNumber,
+        event_id: &str,
+    ) -> Result<bool, StoreError> {
         for shelf in 0..SHELVES {
             if self.state.note(SEEN, seen_key(room, shelf, event_id)).await?.is_some() {
                 return Ok(true);
             }
         }
-        let entry = self.get::<Entry>(EVENTS, event_key(room, event_id)).await?;
+        let note = self.state.notes(EVENTS, keys_of_event(room, event_id), 1).await?.pop();
+        let entry = note.as_ref().map(decode::<Entry>).transpose()?;
         Ok(entry.is_some_and(|entry| entry.standing == Standing::Traced))
     }
 
-    async fn look_up_carrier(
+    async fn look_up_event(
         &self,
         room: RoomNumber,
-        carrier: &Carrier,
+        event_id: &str,
         facts: &mut carriers::Facts,
     ) -> Result<(), StoreError> {
-        let key = event_key(room, &carrier.event.id);
-        if let Some(entry) = self.get::<Entry>(EVENTS, key.clone()).await?
-            && let Some(kept) =
-                self.get::<KeptCarrier>(CARRIERS, carrier_key(room, entry.sequence)).await?
-        {
-            facts.kept.insert(key, (entry, kept.received_at));
-        }
-        if let Ok((id, _)) = carrier.decision {
-            let mut sources = Sources::default();
-            for source in self.carriers(CarrierSet::Record(id), 0, usize::MAX).await? {
-                sources.add(&source);
+        for note in self.state.notes(EVENTS, keys_of_event(room, event_id), usize::MAX).await? {
+            let mut known = Known { entry: decode(&note)?, record: note.record, received_at: None };
+            if known.record.is_none() {
+                let key = carrier_key(room, known.entry.sequence);
+                let kept = self.get::<KeptCarrier>(CARRIERS, key).await?;
+                known.received_at = kept.map(|kept| kept.received_at);
             }
-            facts.sources.insert(id, sources);
+            facts.kept.insert(note.key, known);
         }
         Ok(())
     }
@@ -282,7 +358,10 @@ impl Ledger {
     }
 
     /// Commits what `rule` does to a draft, if it does anything.
-    async fn decide<T>(&self, rule: impl FnOnce(&mut Draft) -> T) -> Result<T, StoreError> {
+    pub(super) async fn decide<T>(
+        &self,
+        rule: impl FnOnce(&mut Draft) -> T,
+    ) -> Result<T, StoreError> {
         let turn = self.take_turn().await?;
         let (edits, value) = self.book.read().draft(rule);
         if !edits.is_empty() {

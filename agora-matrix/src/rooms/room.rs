@@ -4,16 +4,24 @@
 //! where the last commit ended.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use agora_core::Topic;
+use agora_core::ports::Position;
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
+use ruma_common::OwnedRoomId;
 use serde::{Deserialize, Serialize};
 
+use super::announced::DIRECTORY;
+use super::evidence::Landmarks;
+use crate::backoff::credible;
 use crate::wire::{Hold, HoldKind, RoomAction, RoomNumber, RoomState, WalkKind};
 
 /// Beyond this many unread spans, the newest grows instead.
 const MAX_SPANS: usize = 8;
+/// After this many searches in vain, records are compared with what could be read.
+const PATIENT_SEARCHES: u32 = 3;
 
 /// A topic's room under one domain, whether or not it has been found yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,14 +35,14 @@ pub(crate) struct Room {
     pub(crate) room_id: Option<String>,
     /// The account is a member, and the room passed inspection.
     pub(crate) joined: bool,
-    /// The configuration names the topic.
+    /// The configuration names the topic, or has a pattern that found it.
     pub(crate) listed: bool,
     /// This relay has published to the topic.
     pub(crate) written: bool,
     #[serde(with = "millisecond::optional")]
     pub(super) read_at: Option<Timestamp>,
     /// Whether one of the last three still counts under today's configuration.
-    pub(super) followed: bool,
+    pub(crate) followed: bool,
     /// Changes with everything that an operator's decision could rest on.
     pub(crate) revision: i64,
     /// The code of why it cannot be used.
@@ -61,7 +69,68 @@ pub(crate) struct Room {
     /// How many ids were ever noted as seen, live and in history.
     pub(super) seen: [u64; 2],
     /// How many carriers it would have, had neither retention nor a bound removed any.
-    pub(super) carriers: u64,
+    pub(crate) carriers: u64,
+    /// Grows whenever it is joined or read anew. A source counts while it was met in this reading.
+    #[serde(default)]
+    pub(crate) reading: u64,
+    /// The first reading of the room that has this id.
+    #[serde(default)]
+    pub(crate) bound_at: u64,
+    #[serde(default)]
+    pub(crate) landmarks: Landmarks,
+    /// Why its alias names no room, if that is known.
+    #[serde(default)]
+    pub(crate) absence: Option<Absence>,
+    /// The id of a room that the account has yet to leave.
+    #[serde(default)]
+    pub(crate) former: Option<String>,
+    /// The store's head when the operator had the topic forgotten.
+    #[serde(default)]
+    pub(crate) forgotten_at: Option<Position>,
+    /// It is needed for a repair, so the bound on new rooms does not apply.
+    #[serde(default)]
+    pub(crate) mending: bool,
+    #[serde(default)]
+    pub(crate) order: Option<Order>,
+    #[serde(default)]
+    pub(crate) compared: Compared,
+    /// Other accounts that can redact in it or upgrade it.
+    #[serde(default)]
+    pub(crate) controllers: Vec<String>,
+    /// In a directory: how many names this reading has met.
+    #[serde(default)]
+    pub(crate) announced: u64,
+}
+
+/// Why no room was made for an alias that names none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Absence {
+    /// That is not this relay's part.
+    Uncreated,
+    /// The hour's new rooms are used up.
+    Rationed,
+}
+
+/// The operator's order to send a topic's missing records, once each. It waits for those that are
+/// pending, since one may be on its way into the very fault that the operator has just mended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    /// How far it has been carried out.
+    pub(crate) done: Position,
+    /// The store's head when it was given.
+    pub(crate) through: Position,
+}
+
+/// A topic's rooms, each with its reading.
+pub(crate) type Basis = Vec<(RoomNumber, u64)>;
+
+/// How far a topic's records are known to be in its rooms.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Compared {
+    /// It holds for as long as this does.
+    pub(crate) basis: Basis,
+    pub(crate) through: Position,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +188,19 @@ pub(crate) enum Progress {
 pub(crate) enum Change {
     /// The account is in this room, which is fit for use. With `read`, its history is read,
     /// unless the account was a member all along.
-    Joined { room_id: String, read: bool },
+    Joined { room_id: String, read: bool, controllers: Vec<String> },
+    /// The alias names no room.
+    Absent { absence: Absence, trouble: String, retry_at: Timestamp },
+    /// The room is not what this reading found, so it is looked for and read anew.
+    Doubted { reading: u64 },
+    /// The homeserver still has the `probed` events, and `newest` was read.
+    Visited { reading: u64, probed: Vec<String>, newest: String },
+    /// The homeserver has an event that sync did not bring.
+    Unseen { reading: u64, event_id: String, depth: i64 },
+    /// The account is out of the room with this id.
+    Left(String),
+    /// The topic was compared with its rooms. If that was under the order `obeyed`, `rest` is left.
+    Compared { compared: Compared, obeyed: Option<Order>, rest: Option<Order> },
     /// The room cannot be used.
     Blocked { reason: Reason, retry_at: Timestamp },
     /// A request failed.
@@ -172,6 +253,17 @@ impl Room {
             last_walk: 0,
             seen: [0; 2],
             carriers: 0,
+            reading: 0,
+            bound_at: 0,
+            landmarks: Landmarks::default(),
+            absence: None,
+            former: None,
+            forgotten_at: None,
+            mending: false,
+            order: None,
+            compared: Compared::default(),
+            controllers: Vec::new(),
+            announced: 0,
         }
     }
 
@@ -199,16 +291,69 @@ impl Room {
         }
     }
 
+    /// Its Matrix id, while the account is in it.
+    pub(crate) fn joined_id(&self) -> Option<OwnedRoomId> {
+        self.room_id.as_ref().filter(|_| self.joined)?.parse().ok()
+    }
+
+    /// Whether all was read that can be read for now.
+    pub(crate) fn is_read(&self) -> bool {
+        self.joined
+            && self.walks.iter().all(|walk| walk.kind == WalkKind::Search)
+            && (self.gap_since.is_none() || self.fruitless >= PATIENT_SEARCHES)
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.topic == *DIRECTORY
+    }
+
+    /// A directory is the relay's own business until it needs the operator.
+    pub(crate) fn is_on_show(&self) -> bool {
+        use RoomState::{Blocked, Held, Stalled};
+        self.followed && (!self.is_directory() || matches!(self.state(), Blocked | Held | Stalled))
+    }
+
     pub(super) fn is_only_read(&self) -> bool {
         self.followed && !self.listed && !self.written
     }
 
     pub(super) fn handle(&mut self, change: Change, now: Timestamp) {
         match change {
-            Change::Joined { room_id, read } => self.join(room_id, read, now),
+            Change::Joined { room_id, read, controllers } => {
+                self.join(room_id, read, now);
+                self.controllers = controllers;
+                // It was forgotten while the join was under way.
+                if let Some(head) = self.forgotten_at {
+                    self.forget(head, now);
+                }
+            }
+            Change::Absent { absence, trouble, retry_at } => {
+                self.unbind();
+                (self.absence, self.blocked) = (Some(absence), None);
+                self.handle(Change::Failed { trouble, retry_at }, now);
+            }
+            Change::Doubted { reading }
+            | Change::Visited { reading, .. }
+            | Change::Unseen { reading, .. }
+                if reading != self.reading || !self.joined => {}
+            Change::Doubted { .. } => self.start_over(now),
+            Change::Visited { probed, newest, .. } => self.landmarks.settle(&probed, newest),
+            Change::Unseen { event_id, depth, .. } => {
+                let missing = Missing { named_at: depth.saturating_add(1), accepted: false };
+                if self.missing.insert(event_id, missing).is_none() {
+                    self.gap_changed(now);
+                }
+            }
+            Change::Left(room_id) => drop(self.former.take_if(|former| *former == room_id)),
+            Change::Compared { compared, obeyed, rest } => {
+                self.compared = compared;
+                if self.order == obeyed {
+                    self.order = rest;
+                }
+            }
             Change::Blocked { reason, retry_at } => {
                 self.revision += i64::from(self.blocked.as_ref() != Some(&reason.code));
-                (self.joined, self.blocked) = (false, Some(reason.code));
+                (self.joined, self.blocked, self.absence) = (false, Some(reason.code), None);
                 self.handle(Change::Failed { trouble: reason.message, retry_at }, now);
             }
             Change::Failed { trouble, retry_at } => {
@@ -282,12 +427,36 @@ impl Room {
 
     /// Has the room joined anew, and so read whole.
     pub(super) fn start_over(&mut self, now: Timestamp) {
-        (self.joined, self.due_at, self.failures) = (false, Some(now), 0);
+        (self.joined, self.due_at, self.failures, self.absence) = (false, Some(now), 0, None);
         self.revision += 1;
+    }
+
+    /// Sets it aside, and has the account leave it.
+    pub(super) fn forget(&mut self, head: Position, now: Timestamp) {
+        (self.followed, self.listed, self.written, self.read_at) = (false, false, false, None);
+        (self.mending, self.order, self.blocked, self.trouble) = (false, None, None, None);
+        self.former = self.room_id.clone().or(self.former.take());
+        self.forgotten_at = Some(head);
+        self.start_over(now);
+    }
+
+    /// Moves its deadlines with a clock that went back by `step`. At a start, nobody knows by how
+    /// much it did: a retry is then due, and a hold lasts no longer than was demanded.
+    pub(super) fn fit_to_clock(&mut self, step: Option<Duration>, now: Timestamp) {
+        let moved = |deadline: Timestamp, longest: Duration| match step {
+            Some(step) if deadline > now => deadline - step,
+            _ => deadline.min(now + longest),
+        };
+        self.due_at = self.due_at.map(|due| moved(due, Duration::ZERO));
+        if let Some(hold) = &mut self.hold {
+            let demanded = hold.delay_ms.parse().ok().and_then(credible).unwrap_or_default();
+            hold.not_before = hold.not_before.map(|end| moved(end, demanded));
+        }
     }
 
     /// Plans a walk through the whole room. It covers every other walk, and any stretch given up.
     pub(super) fn read_whole(&mut self, now: Timestamp) {
+        self.next_reading();
         self.walks.clear();
         self.begin(Walk { kind: WalkKind::Whole, ..Walk::default() });
         self.unread = false;
@@ -305,17 +474,39 @@ impl Room {
 
     fn join(&mut self, room_id: String, read: bool, now: Timestamp) {
         if self.room_id.as_ref() != Some(&room_id) {
-            self.missing.clear();
+            self.unbind();
+            self.bound_at = self.reading + 1;
         } else if self.joined {
             return;
         }
-        (self.room_id, self.joined) = (Some(room_id), true);
+        self.former.take_if(|former| *former == room_id);
+        (self.room_id, self.joined, self.absence) = (Some(room_id), true, None);
         (self.blocked, self.trouble, self.failures) = (None, None, 0);
         self.due_at = self.gap_since.map(|_| now);
         self.revision += 1;
         if read {
             self.read_whole(now);
+        } else {
+            self.next_reading();
         }
+    }
+
+    /// Gives up the room that the alias used to name, and all that was known of it.
+    fn unbind(&mut self) {
+        let Some(former) = self.room_id.take() else { return };
+        (self.former, self.joined) = (Some(former), false);
+        (self.gap_since, self.unread) = (None, false);
+        self.missing.clear();
+        self.walks.clear();
+        self.controllers.clear();
+        self.next_reading();
+        self.bound_at = self.reading;
+        self.revision += 1;
+    }
+
+    fn next_reading(&mut self) {
+        self.reading += 1;
+        (self.landmarks, self.announced) = (Landmarks::default(), 0);
     }
 
     fn add_span(&mut self, from: String, to: Option<String>, now: Timestamp) {

@@ -51,3 +51,24 @@ async fn a_wait_from_a_clock_that_was_corrected_during_a_stop_is_over() {
     let bench = bench.restart(|_| ()).await;
     eventually(async || bench.state(&sent).await == PublicationState::Forwarded).await;
 }
+
+#[tokio::test]
+async fn hours_that_the_clock_lost_during_a_stop_lengthen_no_wait() {
+    let bench = Bench::start(listing(&["a"])).await;
+    bench.clock.advance(Duration::from_hours(23));
+    bench.await_room("a", RoomState::Complete).await;
+    bench.server.inject(Call::History, [Fault::throttle(240_000)]);
+    bench.published_elsewhere("a", 70);
+    eventually(async || bench.room("a").await.hold.is_some()).await;
+    bench.server.inject(Call::Create, [Fault::throttle(240_000)]);
+    let sent = bench.submit("b").await;
+    eventually(async || bench.room("b").await.trouble.is_some()).await;
+
+    let bench = bench.stopped().await;
+    bench.clock.correct();
+    let bench = bench.restart(|_| ()).await;
+    eventually(async || bench.state(&sent).await == PublicationState::Forwarded).await;
+    let left =
+        bench.room("a").await.hold.unwrap().not_before.unwrap().duration_since(bench.clock.now());
+    assert!((1..=240).contains(&left.as_secs()), "{left:?}");
+}

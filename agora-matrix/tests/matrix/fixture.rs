@@ -11,8 +11,8 @@ use agora_core::{
     VerifiedRecord,
 };
 use agora_matrix::{
-    CarrierVersion, Config, Homeserver, Matrix, MatrixStatus, Parts, Replayed, Role, RoomAction,
-    RoomFilter, RoomOrder, RoomReport, RoomState, RoomTarget,
+    Config, Homeserver, Matrix, MatrixStatus, Parts, Renewal, Replayed, Role, RoomAction,
+    RoomFilter, RoomOrder, RoomReport, RoomState, RoomTarget, WriteVersion,
 };
 use agora_store::{DataDir, SqliteStore, SqliteVault};
 use jiff::Timestamp;
@@ -31,7 +31,15 @@ pub(crate) fn topic(key: &str) -> Topic {
 }
 
 pub(crate) fn listing(topics: &[&str]) -> impl FnOnce(&mut Setup) {
-    move |setup| setup.config.topics = topics.iter().copied().map(topic).collect()
+    move |setup| setup.config.topics = topics.iter().map(|key| key.parse().unwrap()).collect()
+}
+
+/// Lists `topics`, and has the relay check its rooms many times a second.
+pub(crate) fn watchful(topics: &[&str]) -> impl FnOnce(&mut Setup) {
+    move |setup| {
+        listing(topics)(setup);
+        setup.config.pace = Duration::from_millis(100);
+    }
 }
 
 pub(crate) async fn eventually(condition: impl AsyncFn() -> bool) {
@@ -68,6 +76,23 @@ pub(crate) struct Setup {
     pub(crate) config: Config,
     pub(crate) timeout: Duration,
     pub(crate) token: Arc<Mutex<String>>,
+    pub(crate) refresh_token: Arc<Mutex<Option<String>>>,
+    /// The relay has no transport.
+    pub(crate) stands_alone: bool,
+}
+
+struct Tokens(Arc<Mutex<String>>, Arc<Mutex<Option<String>>>);
+
+impl Renewal for Tokens {
+    fn refresh_token(&self) -> Result<Option<String>, String> {
+        Ok(self.1.lock().clone())
+    }
+
+    fn store(&self, access_token: &str, refresh_token: Option<&str>) -> Result<(), String> {
+        (*self.0.lock(), *self.1.lock()) =
+            (access_token.to_owned(), refresh_token.map(str::to_owned));
+        Ok(())
+    }
 }
 
 pub(crate) struct Bench {
@@ -95,12 +120,22 @@ impl Bench {
             domain: DOMAIN.parse().unwrap(),
             peer_domains: Vec::new(),
             topics: Vec::new(),
-            write_version: CarrierVersion::V2,
+            write_version: WriteVersion::V2,
             max_retry_after: Duration::from_mins(5),
             max_read_topics: 10,
+            blocked_senders: Vec::new(),
+            new_rooms_per_hour: 100,
+            // Most tests count requests, and are over before the first check.
+            pace: Duration::from_hours(1),
         };
         let token = Arc::new(Mutex::new("relay".to_owned()));
-        let mut setup = Setup { config, timeout: 2 * PATIENCE, token };
+        let mut setup = Setup {
+            config,
+            timeout: 2 * PATIENCE,
+            token,
+            refresh_token: Arc::default(),
+            stands_alone: false,
+        };
         adjust(&mut setup);
         let clock = Arc::new(SkippingClock::default());
         let directory = (DataDir::lock(temporary.path()).unwrap(), temporary);
@@ -124,8 +159,9 @@ impl Bench {
             .with_no_client_auth();
         let homeserver = Homeserver::new(server.url.clone(), tls, clock.clone()).unwrap();
         let token = Arc::clone(&setup.token);
+        let renewal = Box::new(Tokens(Arc::clone(&token), Arc::clone(&setup.refresh_token)));
         let parts = Parts {
-            homeserver: homeserver.with_timeout(setup.timeout),
+            homeserver: homeserver.with_timeout(setup.timeout).with_renewal(renewal),
             token: Box::new(move || Ok(token.lock().clone())),
             state: store.clone(),
             outbox: store.clone(),
@@ -138,7 +174,7 @@ impl Bench {
             policy: Policy::default(),
             store: store.clone(),
             clock: clock.clone(),
-            transports: vec![matrix.clone()],
+            transports: if setup.stands_alone { Vec::new() } else { vec![matrix.clone()] },
         };
         let relay = Relay::start(parts).await.unwrap();
         let control = Control(matrix.control(Arc::clone(&relay)));
@@ -164,6 +200,16 @@ impl Bench {
         assert_eq!(agora_store::audit(directory.0.path()).await.unwrap().problems, [""; 0]);
         adjust(&mut setup);
         Self::open(server, clock, setup, directory).await.running()
+    }
+
+    /// Starts again with an empty data directory.
+    pub(crate) async fn lose_the_disk(self) -> Self {
+        let Self { server, clock, setup, store, .. } = self.stopped().await;
+        store.close().await;
+        let folder = TempDir::new().unwrap();
+        Self::open(server, clock, setup, (DataDir::lock(folder.path()).unwrap(), folder))
+            .await
+            .running()
     }
 
     /// [`eventually`], with every pause cut short: time leaps, and the relay's loops are woken.
@@ -199,6 +245,28 @@ impl Bench {
         let record = self.record(key);
         self.offer(&record).await.unwrap();
         record
+    }
+
+    /// Submits records, and waits until they are forwarded.
+    pub(crate) async fn publish(&self, key: &str, count: usize) -> Vec<VerifiedRecord> {
+        let mut records = Vec::new();
+        for _ in 0..count {
+            records.push(self.submit(key).await);
+        }
+        self.forwards(&records).await;
+        records
+    }
+
+    pub(crate) async fn forwards(&self, records: &[VerifiedRecord]) {
+        for record in records {
+            eventually(async || self.state(record).await == PublicationState::Forwarded).await;
+        }
+    }
+
+    /// Gives `publish` or `forget`, and returns the number of topics.
+    pub(crate) async fn order(&self, action: &str, pattern: &str) -> u64 {
+        let results = self.control.0.act(action, json!({"pattern": pattern})).await.unwrap();
+        results[0]["topics"].as_u64().unwrap()
     }
 
     pub(crate) fn published_elsewhere(&self, key: &str, count: usize) -> Vec<VerifiedRecord> {

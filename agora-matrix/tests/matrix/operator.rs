@@ -136,6 +136,7 @@ async fn defer_a_claim(bench: &Bench) -> ([VerifiedRecord; 1], Policy) {
 #[tokio::test]
 async fn a_claim_waits_for_fresh_revocations_and_then_needs_no_homeserver() {
     let bench = Bench::start(listing(&["a"])).await;
+    bench.await_room("a", RoomState::Complete).await;
     let (claimed, admitting) = defer_a_claim(&bench).await;
     assert_eq!(bench.status().await.counts.deferred_carriers, 1);
     assert!(!bench.has(&claimed[0]).await);

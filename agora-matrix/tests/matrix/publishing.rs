@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use agora_core::Code;
 use agora_core::policy::Policy;
-use agora_core::ports::PublicationState as State;
-use agora_matrix::{CarrierVersion, RoomAction, RoomFilter, RoomState};
+use agora_core::ports::{Clock, PublicationState as State};
+use agora_matrix::{RoomAction, RoomFilter, RoomState, WriteVersion};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, listing, topic};
@@ -131,7 +131,7 @@ async fn new_settings_do_not_alter_a_waiting_publication() {
 
     let bench = bench
         .restart(|setup| {
-            setup.config.write_version = CarrierVersion::V1;
+            setup.config.write_version = WriteVersion::V1;
             setup.config.relay_id = "renamed".to_owned();
         })
         .await;
@@ -224,4 +224,50 @@ async fn the_homeserver_learns_nothing_of_a_protected_topic_until_it_is_shared()
     let shared = bench.submit("hr").await;
     bench.hurry_until(async || bench.state(&shared).await == State::Forwarded).await;
     assert_eq!(bench.server.events(&topic("hr")).len(), 1);
+}
+
+#[tokio::test]
+async fn rooms_that_are_being_created_hold_up_no_other() {
+    let bench = Bench::start(|_| ()).await;
+    bench.publish("old", 1).await;
+    bench.server.inject(Call::Create, vec![Fault::Hang; 50]);
+    for number in 0..50 {
+        bench.submit(&format!("new/{number}")).await;
+    }
+    bench.publish("old", 1).await;
+    assert_eq!(bench.status().await.outbox.pending, 50);
+}
+
+#[tokio::test]
+async fn only_the_rooms_of_clients_writes_count_against_the_hourly_bound() {
+    let bench = Bench::start(|setup| {
+        listing(&["named", "new/*"])(setup);
+        setup.config.new_rooms_per_hour = 2;
+    })
+    .await;
+    bench.published_elsewhere("foreign", 1);
+    for key in ["new/1", "new/2", "foreign", "named"] {
+        bench.publish(key, 1).await;
+    }
+    let waiting = bench.submit("new/3").await;
+    eventually(async || bench.status().await.counts.rationed_rooms == 1).await;
+    assert!(bench.status().await.attention[0].contains("matrix_new_rooms_per_hour"));
+    assert_eq!(bench.state(&waiting).await, State::Pending);
+    let before = bench.clock.now();
+    bench.hurry_until(async || bench.state(&waiting).await == State::Forwarded).await;
+    assert!(
+        bench.server.requests(Call::Create).pop().unwrap().at > before + Duration::from_mins(50)
+    );
+    assert_eq!(bench.status().await.counts.rationed_rooms, 0);
+}
+
+#[tokio::test]
+async fn a_new_room_lets_its_creator_send_all_the_state_of_the_preset() {
+    let bench = Bench::start(|_| ()).await;
+    bench.publish("a", 1).await;
+    let levels =
+        bench.server.requests(Call::Create).remove(0).body["power_level_content_override"].take();
+    for kind in ["canonical_alias", "join_rules", "history_visibility", "guest_access"] {
+        assert_eq!(levels["events"][format!("m.room.{kind}")], 100, "{kind}");
+    }
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use agora_core::b64;
 use agora_core::ports::{PublicationState, TopicUse, Transport};
-use agora_matrix::{Role, RoomFilter, RoomState};
+use agora_matrix::{Role, RoomAction, RoomFilter, RoomState};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, listing, topic};
@@ -186,4 +186,48 @@ async fn a_room_out_of_reach_is_reported_and_joined_once_it_is_back() {
     bench.hurry_until(async || bench.server.requests(Call::Resolve).len() == 8).await;
     assert_eq!(bench.room("a").await.reason.unwrap(), "matrix-room-unreachable");
     bench.restart(|_| ()).await.receives(&records).await;
+}
+
+#[tokio::test]
+async fn a_blocked_account_or_server_is_rejected_until_it_is_let_in_and_the_room_rescanned() {
+    let blocked = ["@spam:good.test", "BAD.test"].map(|name| name.to_owned().try_into().unwrap());
+    let bench = Bench::start(|setup| {
+        listing(&["a"])(setup);
+        setup.config.blocked_senders = blocked.into();
+    })
+    .await;
+    let records = ["@spam:good.test", "@any:bad.test:8448", "@honest:good.test"].map(|sender| {
+        let record = bench.record("a");
+        let event = json!({"type": V2, "sender": sender, "content": carrier(record.canonical())});
+        bench.server.append(&topic("a"), event);
+        record
+    });
+    bench.receives(&records[2..]).await;
+    let kept = bench.control.carriers(json!({"decision": "rejected"})).await;
+    assert_eq!(
+        kept.iter().map(|one| &one["reason"]).collect::<Vec<_>>(),
+        ["matrix-sender-blocked"; 2]
+    );
+
+    bench.matrix.reload(&bench.setup.config.topics, &[]).await.unwrap();
+    bench.act(RoomAction::Rescan, "a").await.unwrap();
+    bench.receives(&records).await;
+    assert_eq!(bench.status().await.counts.rejected_carriers, 0);
+}
+
+#[tokio::test]
+async fn a_room_names_the_strangers_who_control_it() {
+    let bench = Bench::start(|_| ()).await;
+    let crown = |user: &str| {
+        let event = json!({"type": "m.room.power_levels", "state_key": "", "content": {"users": {user: 100}}});
+        bench.server.append(&topic("a"), event);
+    };
+    crown("@first:elsewhere.test");
+    bench.publish("a", 1).await;
+    bench.publish("own", 1).await;
+    let controlled =
+        bench.control.rooms(&RoomFilter { controlled: true, ..RoomFilter::default() }).await;
+    assert_eq!((controlled.len(), &*controlled[0].controllers[0]), (1, "@first:elsewhere.test"));
+    crown("@second:elsewhere.test");
+    eventually(async || bench.room("a").await.controllers == ["@second:elsewhere.test"]).await;
 }

@@ -1,13 +1,13 @@
 //! A homeserver in memory, whose rooms are straight lines of events, and which fails as told.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::ports::Clock;
-use agora_core::{Digest, Topic, VerifiedRecord, b64};
+use agora_core::{Digest, Record, RecordId, Topic, VerifiedRecord, b64};
 use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use bytes::Bytes;
@@ -30,6 +30,10 @@ pub(crate) enum Call {
     Send,
     Sync,
     History,
+    Event,
+    Leave,
+    DeleteAlias,
+    Refresh,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +70,12 @@ pub(crate) struct World {
     pub(crate) requests: Vec<Request>,
     /// Events with a depth in this range are kept from history, as if another server had them.
     pub(crate) withheld: std::ops::Range<usize>,
+    /// What is sent is answered with success, and dropped.
+    pub(crate) is_shadow_banned: bool,
+    /// The rooms that the account has left.
+    pub(crate) left: HashSet<String>,
+    /// The rooms that no server is in.
+    pub(crate) deserted: HashSet<String>,
     faults: HashMap<Call, VecDeque<Fault>>,
     aliases: HashMap<String, String>,
     /// Each room's events, with their places in the server's one stream.
@@ -106,8 +116,28 @@ impl StandIn {
 
     /// The topic's room, made if need be.
     pub(crate) fn room(&self, topic: &Topic) -> String {
-        let hex = Digest::of(topic.as_str()).0.map(|byte| format!("{byte:02x}")).concat();
-        self.world().create(&format!("agora.{hex}"))
+        self.world().create(&localpart(topic))
+    }
+
+    pub(crate) fn has_room(&self, topic: &Topic) -> bool {
+        self.world().aliases.contains_key(&format!("#{}:{DOMAIN}", localpart(topic)))
+    }
+
+    pub(crate) fn delete_alias(&self, topic: &Topic) {
+        self.world().aliases.remove(&format!("#{}:{DOMAIN}", localpart(topic)));
+    }
+
+    /// Changes the past of the topic's room, and tells nobody.
+    pub(crate) fn tamper(&self, topic: &Topic, change: impl FnOnce(&mut Vec<(usize, Value)>)) {
+        let room = self.room(topic);
+        change(self.world().rooms.get_mut(&room).unwrap());
+    }
+
+    /// The records in each event of the room that the alias names, if it names one.
+    pub(crate) fn loads(&self, topic: &Topic) -> Vec<Vec<RecordId>> {
+        let events = if self.has_room(topic) { self.events(topic) } else { Vec::new() };
+        let loads = events.iter().map(|event| load(&event["content"]));
+        loads.filter(|ids| !ids.is_empty()).collect()
     }
 
     /// Someone else publishes `records`. A sync sees all of them at once.
@@ -131,6 +161,27 @@ impl StandIn {
     }
 }
 
+fn localpart(topic: &Topic) -> String {
+    format!("agora.{}", Digest::of(topic.as_str()).0.map(|byte| format!("{byte:02x}")).concat())
+}
+
+/// The records in a carrier or a bundle.
+pub(crate) fn load(content: &Value) -> Vec<RecordId> {
+    let bytes = |member: &str| content[member].as_str().map(|text| b64::decode(text).unwrap());
+    let inflate = |bytes: Vec<u8>| miniz_oxide::inflate::decompress_to_vec_zlib(&bytes).unwrap();
+    let text = bytes("bundle/bytes").map(inflate).or(bytes("envelope/bytes")).unwrap_or_default();
+    let lines = text.split_inclusive(|byte| *byte == b'\n');
+    lines.map(|line| Record::parse(line).unwrap().id()).collect()
+}
+
+pub(crate) fn bundle(text: &str) -> Value {
+    json!({
+        "schema": "agora-matrix-bundle.v1",
+        "bundle/encoding": "zlib+base64url",
+        "bundle/bytes": b64::encode(miniz_oxide::deflate::compress_to_vec_zlib(text.as_bytes(), 1)),
+    })
+}
+
 pub(crate) fn carrier(envelope: impl AsRef<[u8]>) -> Value {
     json!({
         "schema": "agora-matrix-carrier.v1",
@@ -143,16 +194,20 @@ pub(crate) fn carrier(envelope: impl AsRef<[u8]>) -> Value {
 
 async fn answer(
     State(server): State<StandIn>,
+    method: Method,
     uri: Uri,
     Query(query): Query<HashMap<String, String>>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let segments = uri.path().split('/').skip(4);
-    let path: Vec<_> = segments.map(|segment| segment.replace("%23", "#")).collect();
+    let path: Vec<_> =
+        segments.map(|segment| segment.replace("%23", "#").replace("%24", "$")).collect();
     let call = match (path[0].as_str(), path.get(2).map(String::as_str)) {
         ("account", _) => Call::Whoami,
         ("joined_rooms", _) => Call::Memberships,
+        ("refresh", _) => Call::Refresh,
+        ("directory", _) if method == Method::DELETE => Call::DeleteAlias,
         ("directory", _) => Call::Resolve,
         ("createRoom", _) => Call::Create,
         ("join", _) => Call::Join,
@@ -160,6 +215,8 @@ async fn answer(
         ("rooms", Some("state")) => Call::State,
         ("rooms", Some("send")) => Call::Send,
         ("rooms", Some("messages")) => Call::History,
+        ("rooms", Some("event")) => Call::Event,
+        ("rooms", Some("leave" | "forget")) => Call::Leave,
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
     // A token is its user's name.
@@ -213,7 +270,8 @@ impl World {
         let events = self.rooms.entry(room.to_owned()).or_default();
         self.stream += 1;
         event["event_id"] = json!(format!("$e{}", self.stream));
-        event["depth"] = json!(events.len());
+        event["depth"] =
+            json!(events.last().map_or(0, |last| last.1["depth"].as_u64().unwrap() + 1));
         event["prev_events"] =
             events.last().iter().map(|last| last.1["event_id"].clone()).collect();
         if event["sender"].is_null() {
@@ -231,10 +289,28 @@ impl World {
         let number = |name| query.get(name).map(|text: &String| text.parse::<usize>().unwrap());
         Some(match call {
             Call::Whoami => json!({"user_id": user}),
-            Call::Memberships => json!({"joined_rooms": self.rooms.keys().collect::<Vec<_>>()}),
+            Call::Memberships => {
+                let joined = self.rooms.keys().filter(|room| !self.left.contains(*room));
+                json!({"joined_rooms": joined.collect::<Vec<_>>()})
+            }
+            Call::Refresh => json!({"access_token": "relay", "refresh_token": "next"}),
+            Call::DeleteAlias => self.aliases.remove(&path[2]).map(|_| json!({}))?,
+            Call::Leave => {
+                self.left.insert(path[1].clone());
+                json!({})
+            }
+            Call::Event => {
+                let mut events = self.rooms.get(&path[1])?.iter().map(|(_, event)| event);
+                events.find(|event| event["event_id"] == path[3])?.clone()
+            }
             Call::Resolve => json!({"room_id": self.aliases.get(&path[2])?, "servers": [DOMAIN]}),
             Call::Create => json!({"room_id": self.create(body["room_alias_name"].as_str()?)}),
-            Call::Join => json!({"room_id": self.rooms.get_key_value(&path[1])?.0}),
+            Call::Join => {
+                let room = Some(&path[1])
+                    .filter(|id| self.rooms.contains_key(*id) && !self.deserted.contains(*id))?;
+                self.left.remove(room);
+                json!({"room_id": room})
+            }
             Call::State if body.is_null() => {
                 let mut events = self.rooms[&path[1]].iter().map(|(_, event)| event);
                 events.find(|event| event["type"] == path[3])?["content"].clone()
@@ -242,10 +318,12 @@ impl World {
             Call::State | Call::Send => {
                 if !self.transactions.contains(path) {
                     self.transactions.push(path.clone());
-                    self.append(
-                        &path[1],
-                        json!({"type": path[3], "sender": user, "content": body}),
-                    );
+                    if !self.is_shadow_banned {
+                        self.append(
+                            &path[1],
+                            json!({"type": path[3], "sender": user, "content": body}),
+                        );
+                    }
                 }
                 json!({"event_id": "$sent"})
             }
@@ -253,7 +331,7 @@ impl World {
             Call::History => {
                 let from = number("from").unwrap_or(self.stream);
                 let span = number("to").unwrap_or(0) + 1..=from;
-                let events = self.rooms[&path[1]].iter().enumerate().rev();
+                let events = self.rooms.get(&path[1])?.iter().enumerate().rev();
                 let (places, chunk): (Vec<_>, Vec<_>) = events
                     .filter(|(depth, event)| {
                         span.contains(&event.0) && !self.withheld.contains(depth)

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::SystemClock;
+use agora_core::{SystemClock, TopicPattern};
 use agora_http::tls;
 use agora_matrix::{Config, Homeserver, Matrix, Parts};
 use agora_store::SqliteStore;
 use anyhow::{Context, bail, ensure};
 
+use super::renewal::SessionFiles;
 use crate::config::{Role, Settings};
 use crate::files;
 
@@ -25,6 +26,7 @@ pub(crate) struct Account {
 impl Account {
     pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
         let (homeserver, token_file) = (homeserver(settings)?, token_file(settings)?.to_owned());
+        let homeserver = homeserver.with_renewal(Box::new(SessionFiles::beside(&token_file)));
         let config = config(settings)?;
         homeserver.set_token(
             files::read_token(&token_file)
@@ -48,6 +50,23 @@ impl Account {
         };
         Ok(Matrix::open(Config { relay_id: relay_id.to_owned(), ..config }, parts).await?)
     }
+}
+
+/// Hands `matrix` the settings that it can take anew, and returns their keys.
+pub(crate) async fn reload(
+    matrix: &Matrix,
+    settings: &Settings,
+) -> anyhow::Result<&'static [&'static str]> {
+    matrix.reload(&topics(settings)?, &settings.matrix_blocked_senders).await?;
+    Ok(&["canonical_topics", "matrix_blocked_senders"])
+}
+
+fn topics(settings: &Settings) -> anyhow::Result<Vec<TopicPattern>> {
+    let topics = &settings.canonical_topics;
+    if let Some(topic) = topics.iter().find(|topic| topic.as_str().starts_with("private/")) {
+        bail!("canonical_topics has \"{topic}\": remove it, since private/ is never relayed");
+    }
+    Ok(topics.clone())
 }
 
 fn required<T>(value: Option<T>, key: &str, meaning: &str) -> anyhow::Result<T> {
@@ -93,11 +112,6 @@ fn config(settings: &Settings) -> anyhow::Result<Config> {
         "peer_relay_domains may name {MAX_PEERS} servers at most"
     );
     ensure!(settings.matrix_cache_max_topics > 0, "matrix_cache_max_topics = 0: give 1 or more");
-    if let Some(topic) =
-        settings.canonical_topics.iter().find(|one| one.as_str().starts_with("private/"))
-    {
-        bail!("canonical_topics has \"{topic}\": remove it, since private/ is never relayed");
-    }
     Ok(Config {
         role: match settings.role {
             Role::Canonical => agora_matrix::Role::Canonical,
@@ -108,9 +122,12 @@ fn config(settings: &Settings) -> anyhow::Result<Config> {
         relay_id: String::new(),
         domain,
         peer_domains: settings.peer_relay_domains.clone(),
-        topics: settings.canonical_topics.iter().filter_map(|one| one.topic().cloned()).collect(),
+        topics: topics(settings)?,
         write_version: settings.matrix_carrier_write_version,
         max_retry_after: Duration::from_millis(ceiling),
         max_read_topics: settings.matrix_cache_max_topics,
+        blocked_senders: settings.matrix_blocked_senders.clone(),
+        new_rooms_per_hour: settings.matrix_new_rooms_per_hour,
+        pace: Config::PACE,
     })
 }

@@ -6,6 +6,7 @@ use agora_matrix::{Failure, Finding, Severity};
 use anyhow::{Context, bail, ensure};
 
 use super::account::{self, Account};
+use super::renewal::SessionFiles;
 use crate::config::{Settings, Sources};
 use crate::{files, output};
 
@@ -63,10 +64,23 @@ async fn log_in(
         Err(Failure::Refused { code, .. }) if code == "M_FORBIDDEN" => {
             bail!("the homeserver knows no {user} with this password")
         }
+        Err(failure @ Failure::Refused { status, .. }) if matches!(status.as_u16(), 400 | 404) => {
+            bail!(
+                "cannot log in: {failure}. If it logs in by OAuth, have its admin issue a token, as \
+             with `mas-cli manage issue-compatibility-token`, and put that into {}",
+                token_file.display()
+            )
+        }
         other => other.context("cannot log in")?,
     };
-    files::replace_secret(token_file, login.token + "\n")?;
-    if let Some(life) = login.expires_in {
+    let session = SessionFiles::beside(token_file);
+    session.begin(&login.token, login.refresh_token.as_deref())?;
+    if login.refresh_token.is_some() {
+        output::notice(format_args!(
+            "the token expires, and is renewed with {}; the relay must be able to write to that folder",
+            session.refresh.display()
+        ));
+    } else if let Some(life) = login.expires_in {
         output::notice(format_args!(
             "warning: the homeserver ends this token in {}; publications then wait for a new login",
             humantime::format_duration(life)

@@ -2,6 +2,7 @@
 
 mod account;
 mod commands;
+mod renewal;
 
-pub(crate) use self::account::Account;
+pub(crate) use self::account::{Account, reload};
 pub(crate) use self::commands::MatrixCommand;

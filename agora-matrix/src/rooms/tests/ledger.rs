@@ -33,8 +33,12 @@ impl TransportState for Faulty {
         self.store.notes(space, keys, limit).await
     }
 
-    async fn notes_of(&self, space: &'static str, id: RecordId) -> Result<Vec<Note>, StoreError> {
-        self.store.notes_of(space, id).await
+    async fn notes_of(
+        &self,
+        space: &'static str,
+        ids: &[RecordId],
+    ) -> Result<Vec<Note>, StoreError> {
+        self.store.notes_of(space, ids).await
     }
 
     async fn count_notes(
@@ -64,19 +68,20 @@ async fn memory_follows_the_disk_when_the_caller_is_dropped_or_the_write_fails()
         let (reached, let_go) = Default::default();
         let state = Arc::new(Faulty { store, stores, answer, reached, let_go });
         let domains = vec!["a.test".to_owned()];
-        let following = Following { domains, listed: BTreeSet::new(), keep_read: false };
-        let ledger = Ledger::open(state.clone(), &following, NOW).await.unwrap();
+        let (named, patterns) = (BTreeSet::new(), Vec::new());
+        let following = Arc::new(Following { domains, named, patterns, keep_read: false });
+        let ledger = Ledger::open(state.clone(), following.clone(), NOW).await.unwrap();
         let rooms = || ledger.rooms(&RoomFilter::default());
 
-        let topic = "a".parse().unwrap();
+        let topics = ["a".parse().unwrap()];
         tokio::select! {
-            _ = ledger.follow(&topic, Interest::Written, &following.domains, NOW) => unreachable!(),
+            _ = ledger.follow(&topics, Interest::Written, NOW) => unreachable!(),
             () = state.reached.notified() => assert_eq!(rooms(), []),
         }
         state.let_go.notify_one();
         // It waits for its turn, and so for the write.
         ledger.pruned(1).await.unwrap();
-        let reopened = Ledger::open(state, &following, NOW).await.unwrap();
+        let reopened = Ledger::open(state, following, NOW).await.unwrap();
         assert_eq!(rooms(), reopened.rooms(&RoomFilter::default()));
         assert_eq!(rooms().len(), usize::from(stores));
     }

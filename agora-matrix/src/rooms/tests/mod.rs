@@ -15,6 +15,9 @@ fn seeking() -> Room {
 
 fn complete() -> Room {
     let mut room = seeking();
-    room.handle(Change::Joined { room_id: "!a".to_owned(), read: false }, NOW);
+    room.handle(
+        Change::Joined { room_id: "!a".to_owned(), read: false, controllers: Vec::new() },
+        NOW,
+    );
     room
 }

@@ -24,7 +24,7 @@ use Input::{Block, Delay, Fail, Finish, GiveUp, Join, Miss, Order, Recover, Skip
 fn feed(room: &mut Room, input: Input) {
     let trouble = "trouble".to_owned();
     let change = match input {
-        Join(id) => Change::Joined { room_id: id.to_owned(), read: true },
+        Join(id) => Change::Joined { room_id: id.to_owned(), read: true, controllers: Vec::new() },
         Fail => Change::Failed { trouble, retry_at: LATER },
         Block => Change::Blocked { reason: Reason::new("code", trouble), retry_at: LATER },
         Delay(kind) => Change::Held(Hold { kind, not_before: None, delay_ms: "1".to_owned() }),

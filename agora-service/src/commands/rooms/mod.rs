@@ -5,12 +5,12 @@ mod show;
 use std::num::ParseIntError;
 use std::str::FromStr;
 
-use agora_core::Topic;
 use agora_core::ports::Stuck;
+use agora_core::{Topic, TopicPattern};
 use agora_http::client::{Client, ClientError};
 use agora_matrix::{
     AuditEntry, MatrixStatus, Replayed, RoomAction, RoomFilter, RoomNumber, RoomOrder, RoomReport,
-    RoomResult, RoomTarget,
+    RoomResult, RoomTarget, TopicOrder, TopicResult,
 };
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
@@ -40,7 +40,7 @@ pub(crate) struct MatrixAdmin {
 
 #[derive(Debug, Subcommand)]
 enum AdminCommand {
-    /// Show what needs attention, the outbox, and the rooms that have trouble
+    /// Show what needs attention, the outbox, and the rooms that have trouble or that others control
     Status {
         /// List every room, with its alias and id
         #[arg(long)]
@@ -48,6 +48,16 @@ enum AdminCommand {
         /// List this topic's rooms, with their aliases and ids
         #[arg(long, conflicts_with = "all")]
         topic: Option<Topic>,
+    },
+    /// Send the records of these topics that no room carries. They become public for good
+    Publish {
+        /// A topic key, or a prefix and `*`
+        pattern: TopicPattern,
+    },
+    /// Leave these topics' rooms, and neither send nor report their records until a client writes there
+    Forget {
+        /// A topic key, or a prefix and `*`
+        pattern: TopicPattern,
     },
     /// Try now to join rooms and fill their gaps, and requeue their blocked publications
     Retry(Chosen),
@@ -127,6 +137,10 @@ impl MatrixAdmin {
         match self.command {
             AdminCommand::Status { all, topic } => session.status(all, topic).await,
             AdminCommand::Audit { limit } => session.audit(limit).await,
+            AdminCommand::Publish { pattern } => {
+                session.order("publish", pattern, "will have their missing records sent").await
+            }
+            AdminCommand::Forget { pattern } => session.order("forget", pattern, "forgotten").await,
             AdminCommand::Retry(chosen) => session.act(RoomAction::Retry, chosen).await,
             AdminCommand::Rescan(chosen) => session.act(RoomAction::Rescan, chosen).await,
             AdminCommand::Replay(chosen) => session.act(RoomAction::Replay, chosen).await,
@@ -192,7 +206,15 @@ impl Session {
         let status: MatrixStatus = self.client.call_json(request).await?;
         self.print(&status, show::status)?;
         let troubled = !all && topic.is_none();
-        for room in self.rooms(RoomFilter { topic, troubled, ..RoomFilter::default() }).await? {
+        let mut rooms = self.rooms(RoomFilter { topic, troubled, ..RoomFilter::default() }).await?;
+        if troubled {
+            rooms.extend(
+                self.rooms(RoomFilter { controlled: true, ..RoomFilter::default() }).await?,
+            );
+            rooms.sort_by_key(|room| room.room);
+            rooms.dedup_by_key(|room| room.room);
+        }
+        for room in rooms {
             self.print(&room, |room| show::room(room, !troubled))?;
         }
         let limit = [("limit", STUCK_SHOWN)];
@@ -200,6 +222,15 @@ impl Session {
             self.print(&stuck, show::stuck)?;
         }
         Ok(())
+    }
+
+    async fn order(&self, route: &str, pattern: TopicPattern, done: &str) -> anyhow::Result<()> {
+        let order = TopicOrder { pattern };
+        let request =
+            || self.client.request(Method::POST, &["operator", "matrix", route]).json(&order);
+        let answer: Value = self.client.call_json(request).await?;
+        let result: TopicResult = serde_json::from_value(answer["results"][0].clone())?;
+        self.print(&result, |result| format!("{} topic(s) {done}", result.topics))
     }
 
     async fn audit(&self, limit: usize) -> anyhow::Result<()> {

@@ -33,6 +33,8 @@ pub(super) fn status(status: &MatrixStatus) -> String {
             Some(format!("rooms       {rooms}")),
             (rejected + deferred > 0)
                 .then(|| format!("events      {rejected} rejected, {deferred} deferred")),
+            (counts.forgotten_topics > 0)
+                .then(|| format!("topics      {} forgotten", counts.forgotten_topics)),
         ]),
     )
 }
@@ -46,6 +48,12 @@ pub(super) fn room(room: &RoomReport, addresses: bool) -> String {
         addresses.then(|| room.alias.clone()),
         room.room_id.clone().filter(|_| addresses),
         room.trouble.clone(),
+        (!room.controllers.is_empty()).then(|| {
+            let name =
+                |user: &String| if user == "*" { "any member".to_owned() } else { user.clone() };
+            let names: Vec<_> = room.controllers.iter().map(name).collect();
+            format!("can redact its events or upgrade it: {}", names.join(", "))
+        }),
         room.gap_since
             .map(|time| format!("a gap since {time:.0}; {missing_events} event id(s) missing")),
         (*accepted_missing_events > 0)

@@ -3,10 +3,12 @@
 //! Matrix's JSON has no fractions, so v2 carries the envelope as opaque bytes. v1 puts it into the
 //! event as it is, and can carry only records whose numbers are all small integers.
 
+pub(crate) mod bundle;
+
 use std::fmt;
 use std::str::FromStr;
 
-use agora_core::{Digest, MAX_RECORD_BYTES, RecordId, b64};
+use agora_core::{Digest, MAX_RECORD_BYTES, b64};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -22,10 +24,28 @@ const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 const SCHEMA: &str = "agora-matrix-carrier.v1";
 const ENCODING: &str = "base64url";
 
-/// The two kinds of event that carry a record.
+/// How a relay puts records into events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WriteVersion {
+    /// Each as a legacy event.
+    V1,
+    /// Each in a carrier of its own.
+    V2,
+    /// As `V2`, but those that wait for a room travel together.
+    V2Bundle,
+}
+
+impl WriteVersion {
+    pub(crate) fn carrier(self) -> CarrierVersion {
+        if self == Self::V1 { CarrierVersion::V1 } else { CarrierVersion::V2 }
+    }
+}
+
+/// The two kinds of event that carry records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum CarrierVersion {
+pub(crate) enum CarrierVersion {
     /// The envelope is the event's content. For rooms with readers that know nothing else.
     V1,
     /// The envelope's bytes are a base64url string in the content.
@@ -56,12 +76,16 @@ impl fmt::Display for CarrierVersion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Intent {
     pub(crate) version: CarrierVersion,
+    /// Set for a repair. A homeserver answers a transaction id that it knows with success, even
+    /// if it has lost the event.
+    pub(crate) salt: Option<String>,
     pub(crate) relay_id: String,
 }
 
 impl fmt::Display for Intent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.version, self.relay_id)
+        let salt = self.salt.as_ref().map(|salt| format!("+{salt}")).unwrap_or_default();
+        write!(formatter, "{}{salt} {}", self.version, self.relay_id)
     }
 }
 
@@ -69,12 +93,14 @@ impl FromStr for Intent {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (version, relay_id) = match text.split_once(' ') {
-            Some(("v1", relay_id)) => (CarrierVersion::V1, relay_id),
-            Some(("v2", relay_id)) => (CarrierVersion::V2, relay_id),
+        let (kind, relay_id) = text.split_once(' ').ok_or(())?;
+        let (version, salt) = kind.split_once('+').map_or((kind, None), |(a, b)| (a, Some(b)));
+        let version = match version {
+            "v1" => CarrierVersion::V1,
+            "v2" => CarrierVersion::V2,
             _ => return Err(()),
         };
-        Ok(Self { version, relay_id: relay_id.to_owned() })
+        Ok(Self { version, salt: salt.map(str::to_owned), relay_id: relay_id.to_owned() })
     }
 }
 
@@ -94,11 +120,11 @@ impl Intent {
     }
 
     /// A homeserver drops a second event with the same transaction id whatever its type or
-    /// content, so the id names the version as well as the record.
-    pub(crate) fn transaction_id(&self, record: &RecordId, room_id: &str) -> String {
-        let record = b64::encode(record.0);
-        let room = b64::encode(Digest::of(room_id).0);
-        format!("agora.{}.{record}.{room}", self.version)
+    /// content, so the id names the version as well as the `load`: a record, or a bundle's digest.
+    pub(crate) fn transaction_id(&self, load: &Digest, room_id: &str) -> String {
+        let (load, room) = (b64::encode(load.0), b64::encode(Digest::of(room_id).0));
+        let salt = self.salt.as_ref().map(|salt| format!(".{salt}")).unwrap_or_default();
+        format!("agora.{}.{load}.{room}{salt}", self.version)
     }
 }
 
@@ -118,10 +144,18 @@ pub(crate) fn number_beyond_v1(value: &Value) -> Option<&serde_json::Number> {
 /// What an event's content holds.
 #[derive(Debug)]
 pub(crate) struct Unpacked {
-    /// Admission has yet to parse it, strictly.
-    pub(crate) envelope: Result<Bytes, Malformed>,
+    /// One, unless the event is a bundle that could be inflated.
+    pub(crate) envelopes: Vec<Envelope>,
     pub(crate) relay_id: Option<String>,
     pub(crate) hops: u32,
+}
+
+/// The bytes of one record, which admission has yet to parse, strictly.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Envelope {
+    /// Its place in a bundle, from 0.
+    pub(crate) line: Option<u16>,
+    pub(crate) bytes: Result<Bytes, Malformed>,
 }
 
 /// Why an event yields no envelope. A malformed v2 event is never read as v1.
@@ -139,6 +173,12 @@ pub(crate) enum Malformed {
     TooLarge,
     #[error("the envelope begins with a byte order mark")]
     ByteOrderMark,
+    #[error("bundle/bytes is not one or more lines in {}", bundle::ENCODING)]
+    BundleEncoding,
+    #[error("the bundle exceeds {} records or 1 MiB", bundle::MAX_RECORDS)]
+    BundleTooLarge,
+    #[error("the bundle's last record does not end in a line feed")]
+    BundleLineFeed,
 }
 
 impl Malformed {
@@ -150,6 +190,9 @@ impl Malformed {
             Self::Base64 => "carrier-base64",
             Self::TooLarge => "carrier-too-large",
             Self::ByteOrderMark => "carrier-byte-order-mark",
+            Self::BundleEncoding => "bundle-encoding",
+            Self::BundleTooLarge => "bundle-too-large",
+            Self::BundleLineFeed => "bundle-line-feed",
         }
     }
 }
@@ -163,6 +206,10 @@ struct Members<'a> {
     encoding: Option<&'a RawValue>,
     #[serde(borrow, rename = "envelope/bytes")]
     bytes: Option<&'a RawValue>,
+    #[serde(borrow, rename = "bundle/encoding")]
+    bundle_encoding: Option<&'a RawValue>,
+    #[serde(borrow, rename = "bundle/bytes")]
+    bundle_bytes: Option<&'a RawValue>,
     #[serde(borrow, rename = "relay/id")]
     relay_id: Option<&'a RawValue>,
     #[serde(borrow, rename = "relay/hops")]
@@ -175,16 +222,25 @@ fn read<T: serde::de::DeserializeOwned>(member: Option<&RawValue>) -> Option<T> 
 
 pub(crate) fn unpack(version: CarrierVersion, content: &RawValue) -> Unpacked {
     let members: Members = read_members(content.get());
-    let envelope = match version {
-        _ if content.get() == "{}" => Err(Malformed::Empty),
-        CarrierVersion::V1 => Ok(Bytes::copy_from_slice(content.get().as_bytes())),
-        CarrierVersion::V2 => decode(&members),
+    let only = |bytes| vec![Envelope { line: None, bytes }];
+    let envelopes = match (version, read::<String>(members.schema).as_deref()) {
+        _ if is_redacted(content) => only(Err(Malformed::Empty)),
+        (CarrierVersion::V1, _) => only(Ok(Bytes::copy_from_slice(content.get().as_bytes()))),
+        (CarrierVersion::V2, Some(SCHEMA)) => only(decode(&members)),
+        (CarrierVersion::V2, Some(bundle::SCHEMA)) => {
+            bundle::unpack(&members).unwrap_or_else(|flaw| only(Err(flaw)))
+        }
+        (CarrierVersion::V2, _) => only(Err(Malformed::Schema)),
     };
     Unpacked {
-        envelope,
+        envelopes,
         relay_id: read::<String>(members.relay_id).as_deref().map(excerpt),
         hops: read::<u64>(members.hops).map_or(0, |hops| hops.try_into().unwrap_or(u32::MAX)),
     }
+}
+
+pub(crate) fn is_redacted(content: &RawValue) -> bool {
+    content.get() == "{}"
 }
 
 fn read_members(content: &str) -> Members<'_> {
@@ -197,22 +253,22 @@ fn read_members(content: &str) -> Members<'_> {
 }
 
 fn decode(members: &Members) -> Result<Bytes, Malformed> {
-    if read::<String>(members.schema).as_deref() != Some(SCHEMA) {
-        return Err(Malformed::Schema);
-    }
     if read::<String>(members.encoding).as_deref() != Some(ENCODING) {
         return Err(Malformed::Encoding);
     }
     let text: String = read(members.bytes).ok_or(Malformed::Base64)?;
-    if text.len() > MAX_RECORD_BYTES / 3 * 4 {
+    screen(b64::decode(&text).ok_or(Malformed::Base64)?.into())
+}
+
+fn screen(envelope: Bytes) -> Result<Bytes, Malformed> {
+    if envelope.len() > MAX_RECORD_BYTES {
         return Err(Malformed::TooLarge);
     }
-    let envelope = b64::decode(&text).ok_or(Malformed::Base64)?;
     // Admission forgives one, for the sake of files.
     if envelope.starts_with("\u{feff}".as_bytes()) {
         return Err(Malformed::ByteOrderMark);
     }
-    Ok(envelope.into())
+    Ok(envelope)
 }
 
 #[cfg(test)]
@@ -223,7 +279,7 @@ mod tests {
     use super::*;
 
     fn intent(version: CarrierVersion) -> Intent {
-        Intent { version, relay_id: "relay one.example".to_owned() }
+        Intent { version, salt: None, relay_id: "relay one.example".to_owned() }
     }
 
     fn unpack_with(member: &str, value: Value) -> Unpacked {
@@ -248,17 +304,17 @@ mod tests {
             ("envelope/bytes", encoded("\u{feff}{}".as_bytes()), Malformed::ByteOrderMark),
             ("envelope/bytes", encoded(&vec![b' '; MAX_RECORD_BYTES + 1]), Malformed::TooLarge),
         ] {
-            assert_eq!(unpack_with(member, value).envelope, Err(reason), "{member}");
+            assert_eq!(unpack_with(member, value).envelopes[0].bytes, Err(reason), "{member}");
         }
         let largest = encoded(&vec![b' '; MAX_RECORD_BYTES]);
-        assert!(unpack_with("envelope/bytes", largest).envelope.is_ok());
+        assert!(unpack_with("envelope/bytes", largest).envelopes[0].bytes.is_ok());
     }
 
     #[test]
     fn hops_are_a_hint_that_saturates() {
         assert_eq!(unpack_with("relay/hops", json!(MAX_SAFE_INTEGER)).hops, u32::MAX);
         let nonsense = unpack_with("relay/hops", json!("many"));
-        assert_eq!((nonsense.hops, nonsense.envelope.is_ok()), (0, true));
+        assert_eq!((nonsense.hops, nonsense.envelopes[0].bytes.is_ok()), (0, true));
     }
 
     #[test]
@@ -272,7 +328,8 @@ mod tests {
 
     #[test]
     fn an_intent_survives_storage() {
-        for intent in [CarrierVersion::V1, CarrierVersion::V2].map(intent) {
+        let repair = Intent { salt: Some("x-_".to_owned()), ..intent(CarrierVersion::V2) };
+        for intent in [intent(CarrierVersion::V1), intent(CarrierVersion::V2), repair] {
             assert_eq!(intent.to_string().parse(), Ok(intent));
         }
     }
@@ -297,7 +354,7 @@ mod tests {
             let envelope = [b"{", rest.as_slice()].concat();
             let content = intent(CarrierVersion::V2).content(&envelope).unwrap();
             let unpacked = unpack(CarrierVersion::V2, &content);
-            prop_assert_eq!(unpacked.envelope, Ok(envelope.into()));
+            prop_assert_eq!(&unpacked.envelopes[0].bytes, &Ok(envelope.into()));
             prop_assert_eq!(unpacked.relay_id.as_deref(), Some("relay one.example"));
         }
     }
