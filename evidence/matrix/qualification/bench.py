@@ -7,7 +7,7 @@ from typing import Any
 
 from .records import author_bytes, canonical
 from .relay import Relay, matrix_settings
-from .support import Json, require
+from .support import AGORA, Json, require
 from .synapse import Account, Synapse
 
 
@@ -20,10 +20,12 @@ class Bench:
     b: Synapse
     relays: list[tuple[Relay, Account]] = field(default_factory=list)
 
-    def prepare(self, account: Account, *topics: str, **settings: Any) -> Relay:
+    def prepare(
+        self, account: Account, *topics: str, binary: Path = AGORA, **settings: Any
+    ) -> Relay:
         """A relay that is not started yet. All of them share the rooms of `a`."""
         settings = matrix_settings(account, *topics) | {"relay_domain": self.a.name} | settings
-        relay = Relay(self.directory / f"relay-{len(self.relays)}", **settings)
+        relay = Relay(self.directory / f"relay-{len(self.relays)}", binary, **settings)
         (relay.directory / "matrix.token").write_text(account.token)
         self.relays.append((relay, account))
         return relay
@@ -49,6 +51,7 @@ class Case:
     name: str
     observe: Callable[[Bench], Json]
     judge: Callable[[Json], Json]
+    needs_old_release: bool = False
 
 
 def require_same(sent: list[Json], served: list[Json]) -> None:

@@ -4,10 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .bench import Bench, Case, require_same
-from .records import V1, V2, b64, canonical, carrier, new_topic, record, records
-from .support import Json, require, wait_for
+from .records import V1, V2, b64, canonical, carried_ids, carrier, new_topic, record, records
+from .support import OLD_AGORA, Json, require, wait_for
 
 HISTORY = 640
+BACKLOG = 2000
 PUBLISHING_BUDGET = 36 * 1024
 
 
@@ -211,9 +212,84 @@ def judge_fork(seen: Json) -> Json:
     return {"records": len(seen["sent"]), "converged_after_s": round(seen["seconds"], 1)}
 
 
+def observe_bundles(bench: Bench) -> Json:
+    topic = new_topic()
+    writer = bench.relay(bench.a, topic, matrix_carrier_write_version="v2-bundle")
+    sent = writer.publish([record(topic)])
+    reader = bench.relay(bench.b, topic)
+    reader.await_records(topic, 1)
+    sent += writer.queue(records(topic, BACKLOG, size=700))
+    room = reader.await_room(topic, "complete")["room_id"]
+
+    def loads() -> list[list[str]]:
+        events = [pdu for pdu in bench.a.pdus() if pdu.get("room_id") == room]
+        return [ids for pdu in events if (ids := carried_ids(pdu))]
+
+    # Killed as soon as the homeserver has stored a bundle, it may not have had the answer.
+    writer.start()
+    wait_for("two bundles", lambda: len(loads()) > 2, interval=0.01)
+    writer.stop(crash=True)
+    at_the_crash = sum(map(len, loads()))
+    writer.start()
+    sent += writer.publish([record(topic)])
+    served = reader.await_records(topic, len(sent))
+    return {
+        "sent": sent,
+        "served": served,
+        "at_the_crash": at_the_crash,
+        "loads": loads(),
+        "sources": reader.get("/operator/matrix/carriers", record=sent[2]["record/id"])["carriers"],
+    }
+
+
+def judge_bundles(seen: Json) -> Json:
+    require_same(seen["sent"], seen["served"])
+    carried = [id_ for load in seen["loads"] for id_ in load]
+    require(carried == [each["record/id"] for each in seen["sent"]], "each once, and in order")
+    require(1 < seen["at_the_crash"] < BACKLOG, "the crash came midway")
+    require(len(seen["loads"]) < BACKLOG / 50, f"the backlog took {len(seen['loads'])} events")
+    require([source["line"] for source in seen["sources"]] == [1], "a source names its line")
+    return {
+        "records": len(carried),
+        "events": len(seen["loads"]),
+        "in_the_room_at_the_crash": seen["at_the_crash"],
+    }
+
+
+def observe_mixed_versions(bench: Bench) -> Json:
+    """Each makes one room and joins the other's. Neither has a setting that the other lacks."""
+    topics = [new_topic(), new_topic()]
+    old, new = bench.relay(bench.a, binary=OLD_AGORA), bench.relay(bench.a)
+    sent = old.publish(records(topics[0], 3)) + new.publish(records(topics[1], 3))
+    sent += new.publish(records(topics[0], 20)) + old.publish(records(topics[1], 20))
+    served = [
+        [r for topic in topics for r in relay.await_records(topic, 23)] for relay in (old, new)
+    ]
+    bench.a.account().join("local/matrix-directory", bench.a)
+    # Long enough for the new one to have visited both rooms.
+    time.sleep(25)
+    return {
+        "sent": sent,
+        "served": served,
+        "statuses": [relay.get("/operator/matrix") for relay in (old, new)],
+    }
+
+
+def judge_mixed_versions(seen: Json) -> Json:
+    for served in seen["served"]:
+        require_same(seen["sent"], served)
+    for status in seen["statuses"]:
+        found = (status["attention"], status["rooms"], status["rejected_carriers"])
+        require(found == ([], {"complete": 2}, 0), f"a relay says {status}")
+    require("missing" not in seen["statuses"][0], "AGORA_OLD_BIN is not of the first release")
+    return {"records": len(seen["sent"])}
+
+
 CASES = [
     Case("federation", observe_federation, judge_federation),
     Case("creation-race", observe_race, judge_race),
     Case("long-history-with-a-crash", observe_long_history, judge_long_history),
     Case("fork-in-an-outage", observe_fork, judge_fork),
+    Case("bundles-with-a-crash", observe_bundles, judge_bundles),
+    Case("mixed-versions", observe_mixed_versions, judge_mixed_versions, needs_old_release=True),
 ]

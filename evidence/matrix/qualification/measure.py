@@ -4,16 +4,18 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from math import ceil
 from operator import truediv
 from pathlib import Path
 from statistics import mean, median
 
-from .records import V2, canonical, carrier, new_topic, records
+from .postgres import postgres
+from .records import V2, canonical, carried_ids, carrier, new_topic, records
 from .relay import Relay, matrix_settings
-from .support import Server, require, wait_for
+from .support import Json, Server, require, wait_for
 from .synapse import Synapse, homeservers
 
 RECORD_BYTES = 1024
@@ -69,19 +71,20 @@ def running(relay: Relay) -> Iterator[Relay]:
         relay.stop()
 
 
-def relay_on(server: Synapse, directory: Path) -> Relay:
+def relay_on(server: Synapse, directory: Path, *topics: str) -> Relay:
     account = server.account()
-    relay = Relay(directory, **matrix_settings(account) | {"matrix_homeserver_url": server.url})
+    relay = Relay(directory, **matrix_settings(account, *topics))
+    relay.configure(matrix_homeserver_url=server.url)
     (directory / "matrix.token").write_text(account.token)
     return relay
 
 
-def forwarding(directory: Path) -> None:
+def forwarding(directory: Path, scale: float) -> None:
     """Records a second into one room: by a relay, and by a client that sends one at a time.
 
     An origin does just the client's job. A canonical relay also reads each event back.
     """
-    count = 20
+    count = ceil(20 * scale)
     with homeservers(directory, "a") as (server,):
         plain = server.account()
         room = plain.create_room(new_topic())
@@ -103,9 +106,9 @@ def forwarding(directory: Path) -> None:
             print(f"forwarding, with Synapse's CPU:\n{comparison}", flush=True)
 
 
-def backlog(directory: Path) -> None:
+def backlog(directory: Path, scale: float) -> None:
     """Ingest after the homeserver has stopped, beside `local-sqlite`."""
-    batches, size, singles = 2, 2500, 100
+    batches, size, singles = 2, 50 * ceil(50 * scale), 50 * ceil(2 * scale)
     topics = [new_topic() for _ in range(50)]
 
     def lines(count: int) -> list[bytes]:
@@ -139,6 +142,101 @@ def backlog(directory: Path) -> None:
     print(f"ingest in batches:\n{batched}\ningest one by one:\n{alone}")
 
 
+def bundles(directory: Path, scale: float) -> None:
+    """From a relay on one homeserver to a relay on another, with and without bundles."""
+    backlogs = {"v2": ceil(200 * scale), "v2-bundle": ceil(20_000 * scale)}
+    topics = {version: new_topic() for version in backlogs}
+    with ExitStack() as stack:
+        cluster = stack.enter_context(postgres())
+        a, b = stack.enter_context(homeservers(directory, "a", "b", database=cluster.database))
+        writers = {}
+        for version, topic in topics.items():
+            writers[version] = relay_on(a, directory / version)
+            writers[version].configure(matrix_carrier_write_version=version)
+            stack.enter_context(running(writers[version])).publish(records(topic, 3))
+        reader = relay_on(b, directory / "reader", *topics.values())
+        reader.configure(relay_domain=a.name)
+        stack.enter_context(running(reader))
+        for topic in topics.values():
+            reader.await_records(topic, 3)
+
+        def cross(version: str, sent: list[Json], send: Work) -> float:
+            """The seconds from `send` until the reader has all that was `sent`."""
+            total, began = reader.count(topics[version]) + len(sent), time.monotonic()
+            send()
+            interval = 0.005 if len(sent) == 1 else 0.1
+            wait_for("the records", lambda: reader.count(topics[version]) >= total, interval)
+            return time.monotonic() - began
+
+        delays: dict[str, list[float]] = {version: [] for version in backlogs}
+        for _ in range(ceil(40 * scale)):
+            for version, writer in writers.items():
+                lone = records(topics[version], 1, size=700)
+                delays[version].append(cross(version, lone, partial(writer.submit, lone)))
+                time.sleep(0.2)
+
+        rates = {}
+        for version, count in backlogs.items():
+            waiting = writers[version].queue(records(topics[version], count, size=700))
+            before = [cluster.size(name) for name in "ab"]
+            rates[version] = count / cross(version, waiting, writers[version].start)
+            grown = [
+                (cluster.size(name) - size) / count for name, size in zip("ab", before, strict=True)
+            ]
+            print(
+                f"{version}: {count} records at {rates[version]:.1f}/s; PostgreSQL grew by "
+                f"{grown[0]:.0f} bytes a record at the sender and {grown[1]:.0f} at the receiver; "
+                f"a lone record takes {median(delays[version]) * 1000:.0f} ms",
+                flush=True,
+            )
+        middle = waiting[len(waiting) // 2]["record/id"]
+        (source,) = reader.get("/operator/matrix/carriers", record=middle)["carriers"]
+        observer = b.account()
+        room = observer.join(topics["v2-bundle"], a)
+        event = observer.call("GET", f"/rooms/{room}/event/{source['event_id']}")
+    load = len(carried_ids(event))
+    delay = median(delays["v2-bundle"]) / median(delays["v2"])
+    print(
+        f"bundles: {rates['v2-bundle'] / rates['v2']:.0f} times the rate, with {load} records an "
+        f"event, which is the limit of that ratio; {delay:.2f} times a lone record's delay"
+    )
+
+
+def rooms(directory: Path, scale: float) -> None:
+    """What a room costs Synapse on PostgreSQL. From 25 idle rooms on, checking costs no more."""
+    count, idle_s = max(25, ceil(100 * scale)), max(20, 60 * scale)
+    with (
+        postgres() as cluster,
+        homeservers(directory, "a", database=cluster.database) as (server,),
+        running(relay_on(server, directory / "relay")) as relay,
+    ):
+        relay.configure(matrix_new_rooms_per_hour=count + 1)
+        relay.stop()
+        relay.start()
+        relay.publish(records(new_topic(), 1))
+        size, used = cluster.size("a"), cpu_seconds(server)
+        relay.publish([records(new_topic(), 1, size=700)[0] for _ in range(count)])
+        wait_for(
+            "the rooms", lambda: relay.get("/operator/matrix")["rooms"] == {"complete": count + 1}
+        )
+        grown, used = cluster.size("a") - size, cpu_seconds(server) - used
+        print(
+            f"each of {count} new rooms with one record: {grown / count / 1024:.0f} KiB in "
+            f"PostgreSQL, {used / count * 1000:.0f} ms of Synapse's CPU",
+            flush=True,
+        )
+        time.sleep(35)  # for the announcements
+
+        def idle_share() -> float:
+            before = cpu_seconds(server)
+            time.sleep(idle_s)
+            return (cpu_seconds(server) - before) / idle_s
+
+        checked = idle_share()
+        relay.stop()
+        print(f"idle, Synapse takes {checked:.1%} of a core; without the relay {idle_share():.1%}")
+
+
 def cpu_seconds(server: Server) -> float:
     after_name = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
     user, system = map(int, after_name[11:13])
@@ -150,4 +248,4 @@ def heap_mib(relay: Relay) -> float:
     return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
 
 
-MEASUREMENTS = {"forwarding": forwarding, "backlog": backlog}
+MEASUREMENTS = {"forwarding": forwarding, "backlog": backlog, "bundles": bundles, "rooms": rooms}

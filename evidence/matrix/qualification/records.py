@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -39,7 +40,7 @@ def new_topic() -> str:
 
 
 def record(topic: str, *, size: int | None = None, confidence: float = 0.5) -> Json:
-    """A signed record, of exactly `size` bytes if that is given."""
+    """A signed record, of exactly `size` bytes if that is given. Its text is random."""
     padding = size - len(canonical(record(topic, confidence=confidence))) if size else 0
     draft = {
         "schema": "agora-record.v1",
@@ -48,7 +49,10 @@ def record(topic: str, *, size: int | None = None, confidence: float = 0.5) -> J
         "author/participant-id": f"participant:did:key:{_PUBLIC}",
         "authored/at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "content/schema": "sample.v1",
-        "content": {"confidence": confidence, "text": secrets.token_hex(8) + "x" * padding},
+        "content": {
+            "confidence": confidence,
+            "text": secrets.token_hex(8) + secrets.token_urlsafe(padding)[:padding],
+        },
     }
     named = draft | {"record/id": "sha256:" + b64(sha256(canonical(draft)).digest())}
     signature = b64(_KEY.sign(canonical(named)).signature)
@@ -69,7 +73,13 @@ def carrier(envelope: bytes) -> Json:
     }
 
 
-def carried_id(event: Json) -> str:
+def carried_ids(event: Json) -> list[str]:
+    """Of the records in an event of any type."""
     content = event["content"]
-    envelope = json.loads(unb64(content["envelope/bytes"])) if event["type"] == V2 else content
-    return str(envelope["record/id"])
+    if event["type"] != V2:
+        return [content["record/id"]] if event["type"] == V1 else []
+    if "bundle/bytes" in content:
+        envelopes = zlib.decompress(unb64(content["bundle/bytes"])).splitlines()
+    else:
+        envelopes = [unb64(content["envelope/bytes"])] if content else []
+    return [json.loads(envelope)["record/id"] for envelope in envelopes]

@@ -22,10 +22,10 @@ from .synapse import Account
 
 
 class Relay(Server):
-    def __init__(self, directory: Path, **settings: Any) -> None:
+    def __init__(self, directory: Path, binary: Path = AGORA, **settings: Any) -> None:
         listen = f"{LOOPBACK}:{reserved_port()}"
         self.url = f"http://{listen}"
-        super().__init__(directory, [AGORA, "serve", "--config=agora.toml"], f"{self.url}/healthz")
+        super().__init__(directory, [binary, "serve", "--config=agora.toml"], f"{self.url}/healthz")
         self.http = http_client(f"{self.url}/v1/agora")
         self.submitted: list[str] = []
         self._settings = {"listen": listen, "data_dir": "data", "relay_id": directory.name}
@@ -71,6 +71,18 @@ class Relay(Server):
         self.submit(records)
         for record in reversed(records):
             self.await_publication(record, "forwarded")
+        return records
+
+    def queue(self, records: list[Json]) -> list[Json]:
+        """Leaves the relay stopped, with `records` waiting in its outbox."""
+        homeserver = self._settings["matrix_homeserver_url"]
+        self.stop()
+        self.configure(matrix_homeserver_url=f"http://{LOOPBACK}:{reserved_port()}")
+        self.start()
+        for start in range(0, len(records), 1000):
+            self.submit(records[start : start + 1000])
+        self.stop()
+        self.configure(matrix_homeserver_url=homeserver)
         return records
 
     def publication(self, record: Json) -> Json:

@@ -10,12 +10,15 @@ from pathlib import Path
 
 import httpx
 
-from . import delivery, sizes, trouble
+from . import delivery, mending, sizes, trouble
 from .bench import Bench, Case
 from .support import AGORA, ROOT, WORK, Json, UnmetError
 from .synapse import homeservers
 
-CASES = {case.name: case for case in [*delivery.CASES, *trouble.CASES, *sizes.CASES]}
+# `sizes` counts on each record being in one event, which the repairs undo.
+CASES = {
+    case.name: case for case in [*delivery.CASES, *trouble.CASES, *sizes.CASES, *mending.CASES]
+}
 OBSERVATIONS = WORK / "observations"
 LATEST = WORK / "report.json"
 SAVED = ROOT / "evidence" / "matrix" / "report.json"
@@ -73,13 +76,13 @@ def assess(case: Case, observations: Path) -> Json:
 
 
 def recheck(report: Json) -> list[str]:
-    """What is wrong with `report`: each case must be there, have passed, and follow from the
-    observations that it names."""
+    """What is wrong with `report`: each case that needs no other binary must be there, have
+    passed, and follow from the observations that it names."""
     faults = [f"{name}: no such case" for name in report["cases"] if name not in CASES]
     for name, case in CASES.items():
         claimed = report["cases"].get(name)
         if claimed is None:
-            faults.append(f"{name}: was not run")
+            faults += [] if case.needs_old_release else [f"{name}: was not run"]
         elif not (kept := OBSERVATIONS / f"{claimed['observations_sha256']}.json").exists():
             faults.append(f"{name}: its observations are not in {OBSERVATIONS}; run `qualify`")
         elif (found := assess(case, kept)) != claimed:

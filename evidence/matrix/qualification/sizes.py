@@ -1,7 +1,7 @@
 """Two separate findings on size: that our events fit, and that Synapse enforces the limit."""
 
 from .bench import Bench, Case
-from .records import V1, V2, canonical, carried_id, carrier, new_topic
+from .records import V2, canonical, carried_ids, carrier, new_topic
 from .support import Json, require
 
 PDU_LIMIT = 65_536
@@ -24,12 +24,12 @@ def observe_our_pdus(bench: Bench) -> Json:
 
 def judge_our_pdus(seen: Json) -> Json:
     pdus = seen["pdus"]
-    carried = [carried_id(pdu) for pdu in pdus if pdu["type"] in (V1, V2)]
+    carried = [id_ for pdu in pdus for id_ in carried_ids(pdu)]
     require(carried and sorted(carried) == sorted(seen["forwarded"]), "one PDU a publication")
     require(all(pdu["hashes"] and pdu["signatures"] for pdu in pdus), "the PDUs are complete")
     largest = max(len(canonical(pdu)) for pdu in pdus)
     require(largest <= PDU_LIMIT, f"a PDU has {largest} bytes")
-    return {"pdus": len(pdus), "carriers": len(carried), "largest_pdu_bytes": largest}
+    return {"pdus": len(pdus), "records": len(carried), "largest_pdu_bytes": largest}
 
 
 def observe_the_limit(bench: Bench) -> Json:

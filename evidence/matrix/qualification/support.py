@@ -17,6 +17,7 @@ T = TypeVar("T")
 ROOT = Path(__file__).parents[3]
 WORK = ROOT / "target" / "matrix-qualification"
 AGORA = Path(os.environ.get("AGORA_BIN", ROOT / "target" / "release" / "agora")).resolve()
+OLD_AGORA = Path(old).resolve() if (old := os.environ.get("AGORA_OLD_BIN")) else None
 LOOPBACK = "127.0.0.1"
 PATIENCE_S = 300
 # The caller's proxies and Agora settings must not reach the servers.

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from hashlib import sha256
 from ipaddress import IPv4Network
@@ -20,6 +20,7 @@ from .support import LOOPBACK, Json, Server, http_client, reserved_port, wait_fo
 
 PASSWORD = "qualification"
 CLIENT_API = "/_matrix/client/v3"
+SQLITE = {"name": "sqlite3", "args": {"database": "homeserver.db"}}
 
 
 class Synapse(Server):
@@ -35,7 +36,7 @@ class Synapse(Server):
         command = [sys.executable, "-m", "synapse.app.homeserver", "-c", "homeserver.yaml"]
         super().__init__(directory, command, f"{self.url}/health")
 
-    def configure(self, federation: list[str]) -> None:
+    def configure(self, federation: list[str], database: Json) -> None:
         def listener(port: int, tls: bool) -> Json:
             served = [{"names": ["client", "federation"]}]
             place = {"port": port, "bind_addresses": [LOOPBACK]}
@@ -48,7 +49,7 @@ class Synapse(Server):
             "listeners": [listener(self._plain_port, False), listener(self._tls_port, True)],
             "tls_certificate_path": str(self.certificate),
             "tls_private_key_path": str(self.certificate.with_suffix(".key")),
-            "database": {"name": "sqlite3", "args": {"database": "homeserver.db"}},
+            "database": database,
             "signing_key": f"ed25519 a {secrets.token_hex(22)[:42]}A",
             "macaroon_secret_key": secrets.token_hex(),
             "registration_shared_secret": self._secret,
@@ -68,6 +69,7 @@ class Synapse(Server):
             },
             "rc_federation": {"sleep_limit": 1000, "reject_limit": 1000},
             "rc_joins_per_room": ample,
+            "refreshable_access_token_lifetime": "3s",
             # Work that no relay can observe.
             **dict.fromkeys(["presence", "push", "stats", "user_directory"], off),
             **dict.fromkeys(["enable_media_repo", "enable_search"], False),
@@ -91,10 +93,12 @@ class Synapse(Server):
         return account
 
     def lift_rate_limit(self, account: "Account") -> None:
-        self._admin = self._admin or self._register(admin=True)
-        path = f"/_synapse/admin/v1/users/{account.user_id}/override_ratelimit"
         unlimited = {"messages_per_second": 0, "burst_count": 0}
-        self._admin.http.post(path, json=unlimited).raise_for_status()
+        self.administer("POST", f"users/{account.user_id}/override_ratelimit", unlimited)
+
+    def administer(self, method: str, path: str, body: Json) -> None:
+        self._admin = self._admin or self._register(admin=True)
+        self._admin.http.request(method, f"/_synapse/admin/v1/{path}", json=body).raise_for_status()
 
     def _register(self, *, admin: bool) -> "Account":
         path, name = "/_synapse/admin/v1/register", f"u{secrets.token_hex(4)}"
@@ -144,7 +148,9 @@ class Account:
 
 
 @contextmanager
-def homeservers(directory: Path, *names: str) -> Iterator[list[Synapse]]:
+def homeservers(
+    directory: Path, *names: str, database: Callable[[str], Json] = lambda _: SQLITE
+) -> Iterator[list[Synapse]]:
     directory.mkdir(parents=True, exist_ok=True)
     certificate = directory / "loopback.crt"
     openssl = (
@@ -156,7 +162,7 @@ def homeservers(directory: Path, *names: str) -> Iterator[list[Synapse]]:
     servers = [Synapse(directory / name, certificate) for name in names]
     with ExitStack() as running:
         for server in servers:
-            server.configure([peer.name for peer in servers])
+            server.configure([peer.name for peer in servers], database(server.directory.name))
             running.callback(server.stop)
             server.start()
         yield servers

@@ -190,9 +190,38 @@ def judge_setup(seen: Json) -> Json:
     return {"explained": list(fixes)}
 
 
+def observe_renewal(bench: Bench) -> Json:
+    """The homeserver ends a token that has a refresh token after three seconds."""
+    topic, account = new_topic(), bench.a.account()
+    user = {"type": "m.id.user", "user": account.user_id}
+    login = {"type": "m.login.password", "identifier": user, "password": PASSWORD}
+    session = account.call("POST", "/login", login | {"refresh_token": True})
+    relay = bench.prepare(account)
+    refresh = relay.directory / "matrix.token.refresh"
+    (relay.directory / "matrix.token").write_text(session["access_token"])
+    refresh.write_text(f"\ufeff {session['refresh_token']}\r\n")
+    sent, tokens = [], {refresh.read_text()}
+    for _ in range(2):
+        relay.start()
+        known = len(tokens)
+        while len(tokens) == known:
+            sent += relay.publish([record(topic)])
+            tokens.add(refresh.read_text())
+            require(len(sent) < 500, "the token is never renewed")
+        relay.stop(crash=True)
+    log = (relay.directory / "log").read_text()
+    return {"refresh_tokens": len(tokens), "was_refused": "refuses the access token" in log}
+
+
+def judge_renewal(seen: Json) -> Json:
+    require(seen["refresh_tokens"] == 3 and not seen["was_refused"], f"it came to {seen}")
+    return {"renewals": 2}
+
+
 CASES = [
     Case("blocked-publications", observe_blocked, judge_blocked),
     Case("hidden-history", observe_hidden_history, judge_hidden_history),
     Case("deferred-claim", observe_deferral, judge_deferral),
     Case("login-and-check", observe_setup, judge_setup),
+    Case("token-renewal", observe_renewal, judge_renewal),
 ]
