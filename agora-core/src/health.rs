@@ -57,6 +57,8 @@ pub enum Cause {
     NodeUnreachable,
     /// Records of other relays are known to be missing, or could go missing unnoticed.
     ReplicationIncomplete,
+    /// The relay holds records that no room carries, and sends them only if told to.
+    RecordsMissing,
     /// A transport follows or keeps as much as it may.
     TransportAtLimit,
     /// A witness is away, or refuses to cosign.

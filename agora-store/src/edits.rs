@@ -9,7 +9,9 @@ pub(crate) async fn apply(db: &mut SqliteConnection, edits: &[Edit]) -> sqlx::Re
             Edit::Put(space, note) => query(
                 "DELETE FROM attachments
                  WHERE note = (SELECT note FROM transport_state WHERE space = $1 AND key = $2);
-                 INSERT INTO transport_state (space, key, value, record) VALUES ($1, $2, $3, $4)
+                 INSERT INTO transport_state (space, key, value, record) SELECT $1, $2, $3, $4
+                 WHERE +$4 IS NULL OR EXISTS (SELECT 1 FROM bodies
+                     WHERE prefix = substr($4, 1, 6) AND id = CAST($4 AS BLOB))
                  ON CONFLICT DO UPDATE SET value = $3, record = $4;
                  INSERT INTO attachments
                  SELECT note, $5 FROM transport_state WHERE +$5 IS NOT NULL AND space = $1 AND key = $2",

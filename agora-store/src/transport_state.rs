@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row, query};
 
-use crate::columns::{self, integer};
+use crate::columns::{self, Hex, integer, list};
 use crate::edits;
 use crate::store::SqliteStore;
 
@@ -42,14 +42,16 @@ impl TransportState for SqliteStore {
     async fn notes_of(
         &self,
         space: &'static str,
-        record: RecordId,
+        records: &[RecordId],
     ) -> Result<Vec<Note>, StoreError> {
         let select = query(
-            "SELECT * FROM transport_state INDEXED BY notes_by_record
-             LEFT JOIN attachments USING (note)
-             WHERE space = CAST(? AS TEXT) AND record = CAST(? AS BLOB) ORDER BY key",
+            "SELECT n.*, attachment FROM json_each(?2) AS wanted
+             CROSS JOIN transport_state AS n INDEXED BY notes_by_record
+                 ON record = unhex(wanted.value) AND space = CAST(?1 AS TEXT)
+             LEFT JOIN attachments USING (note) ORDER BY n.key",
         );
-        self.readers.read(select.bind(space).bind(record.0), note).await
+        let records = list(records.iter().map(|id| Hex(id.0)));
+        self.readers.read(select.bind(space).bind(records), note).await
     }
 
     async fn count_notes(

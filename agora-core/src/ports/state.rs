@@ -24,11 +24,11 @@ pub trait TransportState: Send + Sync {
         Ok(self.notes(space, only(key), 1).await?.pop())
     }
 
-    /// The notes of `space` that belong to `record`, in the order of their keys.
+    /// The notes of `space` that belong to any of `records`, in the order of their keys.
     async fn notes_of(
         &self,
         space: &'static str,
-        record: RecordId,
+        records: &[RecordId],
     ) -> Result<Vec<Note>, StoreError>;
 
     /// How many notes of `space` have their keys in `keys`. The cost may grow with the answer.
@@ -58,7 +58,7 @@ pub struct Note {
 /// A change to a space.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Edit {
-    /// Writes a note over any with its key.
+    /// Writes a note over any with its key, unless the record that it belongs to has gone.
     Put(&'static str, Note),
     /// Removes the notes whose keys are in this range.
     Remove(&'static str, Range<Vec<u8>>),

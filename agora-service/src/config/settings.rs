@@ -10,7 +10,7 @@ use agora_core::policy::{
 use agora_core::vault::VaultPolicy;
 use agora_core::{Author, TopicPattern};
 use agora_http::{Limits, Network};
-use agora_matrix::{CarrierVersion, OwnedServerName};
+use agora_matrix::{OwnedServerName, Sender, WriteVersion};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -40,9 +40,11 @@ pub(crate) struct Settings {
     pub(crate) matrix_homeserver_url: Option<Url>,
     pub(crate) matrix_access_token_file: Option<PathBuf>,
     pub(crate) matrix_ca_file: Option<PathBuf>,
-    pub(crate) matrix_carrier_write_version: CarrierVersion,
+    pub(crate) matrix_carrier_write_version: WriteVersion,
     pub(crate) matrix_history_max_retry_after_ms: u64,
     pub(crate) matrix_cache_max_topics: u32,
+    pub(crate) matrix_blocked_senders: Vec<Sender>,
+    pub(crate) matrix_new_rooms_per_hour: u32,
 
     pub(crate) upstream_url: Option<Url>,
     pub(crate) upstream_token_file: Option<PathBuf>,
@@ -126,9 +128,11 @@ impl Default for Settings {
             matrix_homeserver_url: None,
             matrix_access_token_file: None,
             matrix_ca_file: None,
-            matrix_carrier_write_version: CarrierVersion::V2,
+            matrix_carrier_write_version: WriteVersion::V2,
             matrix_history_max_retry_after_ms: 300_000,
             matrix_cache_max_topics: 1000,
+            matrix_blocked_senders: Vec::new(),
+            matrix_new_rooms_per_hour: 100,
             signing_key_file: None,
             upstream_url: None,
             upstream_token_file: None,

@@ -105,7 +105,7 @@ impl Serve {
         let mut background = JoinSet::new();
         let logging = relay.clone();
         background.spawn(async move { match logging.keep_witnessed(witnesses).await {} });
-        background.spawn(replication.run(relay.clone()));
+        background.spawn(replication.clone().run(relay.clone()));
         background.spawn(agora_store::keep_patrolling(data_dir.path().to_owned(), relay.clone()));
         background.spawn(replication::keep_in_step(peers.clone(), relay.clone()));
         if let Some(daemon) = daemon {
@@ -123,7 +123,7 @@ impl Serve {
         );
         let at_start = serde_json::to_value(&settings)?;
         let reloader =
-            Reloader { hangup, sources: self.sources, at_start, certificate, tokens, peers };
+            Reloader { hangup, sources: self.sources, at_start, certificate, tokens, peers, replication };
         let handlers = api.into_routes();
         let channel =
             channel.map(|channel| tokio::spawn(channel.run(relay.clone(), handlers.clone())));

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use agora_core::{Cause, Relay};
 use agora_http::tls::ServerCertificate;
+use agora_matrix::Matrix;
 use agora_peer::Peers;
 use serde_json::Value;
 use tokio::signal::unix::Signal;
 use tokio::task::block_in_place;
 
 use super::certificate;
+use super::replication::Replication;
 use super::tokens::TokenFiles;
 use crate::config::{Settings, Sources};
 
@@ -23,6 +25,7 @@ pub(super) struct Reloader {
     pub(super) certificate: Option<Arc<ServerCertificate>>,
     pub(super) tokens: TokenFiles,
     pub(super) peers: Arc<Peers>,
+    pub(super) replication: Replication<Arc<Matrix>>,
 }
 
 impl Reloader {
@@ -52,6 +55,7 @@ impl Reloader {
         let peers = block_in_place(|| settings.peers())?;
         relay.set_policy(policy).await?;
         let mut reloaded = Settings::POLICY_KEYS.to_vec();
+        reloaded.extend(self.replication.reload(&settings).await?);
         if let Some((certificate, renewed)) = self.certificate.as_ref().zip(renewed) {
             certificate.replace(renewed);
             reloaded.extend(TLS_KEYS);

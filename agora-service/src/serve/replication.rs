@@ -13,9 +13,10 @@ use anyhow::Context;
 
 use crate::config::{Backend, Settings};
 use crate::files;
-use crate::matrix::Account;
+use crate::matrix::{self, Account};
 
 /// `M` is a Matrix account at first, and its transport once the store is open.
+#[derive(Clone)]
 pub(super) enum Replication<M = Box<Account>> {
     None,
     Mirror(Arc<Mirror>),
@@ -35,6 +36,8 @@ impl Replication {
                     .context("upstream_ca_file")?;
                 let upstream = Client::new(url.clone(), trust, token.as_deref())
                     .with_context(|| format!("upstream_url = \"{url}\""))?;
+                let listed =
+                    settings.canonical_topics.iter().filter_map(|one| one.topic().cloned());
                 let (listed, most) =
                     (settings.canonical_topics.clone(), settings.upstream_max_unlisted_topics);
                 Ok(Self::Mirror(Arc::new(Mirror::new(upstream, listed, most))))
@@ -70,6 +73,17 @@ impl Replication<Arc<Matrix>> {
 
     pub(super) fn rooms(&self, relay: &Arc<Relay>) -> Option<Arc<dyn TransportControl>> {
         if let Self::Matrix(matrix) = self { Some(matrix.control(relay.clone())) } else { None }
+    }
+
+    /// Takes anew the settings that can change while it runs, and returns their keys.
+    pub(super) async fn reload(
+        &self,
+        settings: &Settings,
+    ) -> anyhow::Result<&'static [&'static str]> {
+        match self {
+            Self::None | Self::Mirror(_) => Ok(&[]),
+            Self::Matrix(transport) => matrix::reload(transport, settings).await,
+        }
     }
 
     /// Its tasks commit their own progress, so they can be aborted at any point.

@@ -14,7 +14,7 @@ pub mod tlog;
 pub mod verifier;
 
 // The carrier is private to agora-matrix, and needs little of it.
-#[path = "../../../agora-matrix/src/carrier.rs"]
+#[path = "../../../agora-matrix/src/carrier/mod.rs"]
 #[expect(dead_code, unreachable_pub, reason = "only packing and unpacking are fuzzed")]
 mod matrix_carrier;
 #[path = "../../../agora-matrix/src/text.rs"]
