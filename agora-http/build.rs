@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-const CONSOLE: &str = "../clients/console";
+/// The bundles are committed, so that this build needs no Node.
+const CONSOLE: &str = "../clients/console/dist";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
@@ -13,7 +14,8 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let mut list = String::new();
-    for (route, name) in [("/", "index.html"), ("/console", "assets")] {
+    let served = [("/", "index.html"), ("/comments.js", "comments.js"), ("/console", "console")];
+    for (route, name) in served {
         println!("cargo::rerun-if-changed={CONSOLE}/{name}");
         describe(&mut list, route, &Path::new(CONSOLE).join(name))?;
     }

@@ -4,11 +4,12 @@ import globals from "globals";
 const parsesMarkup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "srcdoc"];
 
 export default [
+  { ignores: ["dist"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-shadow": "error", "prefer-const": "error" } },
   {
-    files: ["assets/**"],
-    languageOptions: { globals: globals.browser },
+    files: ["src/**"],
+    languageOptions: { globals: { ...globals.browser, COMMENTS_CSS: "readonly" } },
     rules: {
       "no-restricted-properties": [
         "error",
@@ -16,5 +17,8 @@ export default [
       ],
     },
   },
-  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  {
+    files: ["tests/**", "build.js"],
+    languageOptions: { globals: { ...globals.node, ...globals.browser } },
+  },
 ];

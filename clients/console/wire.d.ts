@@ -1,43 +1,53 @@
 // The parts of the relay's answers that the console reads.
 
-interface Subject {
-  "resource/kind": string;
-  "resource/id": string;
-}
+type AgoraRecord = import("agora-relay").AgoraRecord;
 
-interface AgoraRecord {
-  "record/id": string;
-  "record/kind": string;
-  "topic/key": string;
-  "author/participant-id": string;
-  "authored/at": string;
-  "content/schema": string;
-  content: Record<string, unknown>;
-  "record/about"?: Subject[];
-  "record/tags"?: string[];
-  "record/parent"?: string;
-  "record/supersedes"?: string;
-  "record/policy"?: string;
-  "relay/id": string;
-  "relay/received-at": string;
-  "relay/hops": number;
-  signature: { "key/public"?: string; "key/delegation"?: { delegation_id: string } };
-}
+/** `build.js` fills it in. */
+declare const COMMENTS_CSS: string;
 
-type Flag = "clock_skew" | "revoked" | "hidden" | "dangling";
-
-interface Page {
+interface Lookup {
   records: AgoraRecord[];
-  flags: Record<string, Flag[]>;
-  resume_cursor: string;
-  next_cursor?: string;
-  start_cursor?: string;
+  flags: Record<string, string[]>;
+  gone: Record<string, string>;
+  unknown: string[];
+  deferred: string[];
 }
 
-interface TopicSummary {
-  "topic/key": string;
-  count: number;
-  bytes: number;
+interface TopicList {
+  topics: import("agora-relay").TopicSummary[];
+  next_cursor?: string;
+}
+
+interface Rejection {
+  at: string;
+  reason: string;
+  message: string;
+  source: string;
+  address: string | null;
+  "topic/key": string | null;
+  author: string | null;
+}
+
+interface Witness {
+  url: string;
+  vkey: string;
+  state: "in-step" | "catching-up" | "failing" | "conflict";
+  cosignatures: number;
+  cosigned_at: string | null;
+  error: string | null;
+  conflicts: string[];
+}
+
+interface Peer {
+  url: string;
+  state: "catching-up" | "in-step" | "differs" | "unreachable";
+  compared_at: string | null;
+  upstream: boolean;
+  direction: "both" | "pull" | "push";
+  topics: string[];
+  reasons: string[];
+  pulled: number;
+  pushed: number;
 }
 
 interface Bounds {
@@ -85,7 +95,7 @@ interface AclRule {
 
 /** As a token holder gets them. */
 interface Rules {
-  topic_acl: { rules: AclRule[] };
+  topic_acl: { rules: AclRule[]; blocked_authors: { count: number } };
   authority_roots: {
     trusted_councils: string[];
     trusted_moderators: string[];
@@ -97,9 +107,11 @@ interface Rules {
   retention: { max_bytes: number | null };
 }
 
+/** As the operator gets it. */
 interface Status {
-  /** Only counted without a token. */
-  attention: string[] | { count: number };
+  status: "ok" | "degraded";
+  causes: string[];
+  attention: string[];
   relay_id: string;
   relay_key: string;
   role: string;
@@ -107,9 +119,14 @@ interface Status {
   version: string;
   time: string;
   uptime_secs: number;
-  caller: { rights: "anonymous" | "client" | "operator" };
+  caller: { rights: "anonymous" | "named" | "client" | "operator" };
   /** This, `activity`, `outbox` and `vault` are left out for strangers. */
-  storage: Tally & { topics: number; disk_bytes: number };
+  storage: Tally & {
+    topics: number;
+    disk_bytes: number;
+    disk?: { free_bytes: number };
+    largest_topics?: import("agora-relay").TopicSummary[];
+  };
   activity: {
     stored: number;
     duplicates: number;
@@ -128,32 +145,21 @@ interface Status {
   };
   vault: { entries: number; bytes: number };
   passport: { state: string };
+  peers?: Peer[];
+  witnesses?: Witness[];
+  witness_vkey?: string;
   operator_visibility: Rules;
   transport:
     | { name: "matrix"; connected: boolean; details: MatrixStatus | null }
-    | { name: "mirror"; connected: boolean; details: MirrorStatus }
+    | { name: "mirror"; connected: boolean }
     | null;
-}
-
-interface MirrorStatus {
-  upstream: string;
-  max_topics: number;
-  topics: Record<string, Following>;
-}
-
-interface Following {
-  live: boolean;
-  trouble: string | null;
-  pruned: number;
-  started_over: number;
-  refused: number;
-  last_refusal: string | null;
 }
 
 interface MatrixStatus {
   user_id: string | null;
   synced_at: string | null;
   rooms: Record<string, number>;
+  missing?: string[];
   rejected_carriers: number;
   deferred_carriers: number;
 }
@@ -167,6 +173,7 @@ interface Room {
   state: string;
   reason: string | null;
   trouble: string | null;
+  controllers?: string[];
   missing_events: number;
   accepted_missing_events: number;
   gap_since: string | null;

@@ -1,4 +1,5 @@
-//! The web console: files inside the binary. They need no token, and get their data from the API.
+//! The web console and `/comments.js`: files inside the binary. They need no token, and get their
+//! data from the API.
 
 use axum::Router;
 use axum::http::header::{
@@ -20,7 +21,7 @@ struct Asset {
     text: &'static str,
 }
 
-/// `build.rs` lists them from `clients/console`.
+/// `build.rs` lists them from `clients/console/dist`.
 const ASSETS: &[Asset] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
@@ -72,12 +73,12 @@ mod tests {
 
     #[tokio::test]
     async fn every_file_is_served_with_its_type_and_the_policy() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../clients/console/assets");
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../clients/console/dist");
         let files = files_under(&folder);
-        assert_eq!(files.len() + 1, ASSETS.len());
-        let paths = files.iter().map(|file| file.strip_prefix(&folder).unwrap().display());
-        let served = paths.map(|path| format!("/console/{path}")).zip(files.clone());
-        for (path, file) in served.chain([("/".to_owned(), folder.join("../index.html"))]) {
+        assert_eq!(files.len(), ASSETS.len());
+        for file in files {
+            let path = format!("/{}", file.strip_prefix(&folder).unwrap().display());
+            let path = path.replace("index.html", "");
             let (head, body) = fetch(&path, "").await.into_parts();
             assert_eq!(head.status, StatusCode::OK, "{path}");
             let header = |name| head.headers[name].to_str().unwrap();

@@ -3,7 +3,17 @@
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { address, isLive, open, openAsOperator } from "./support/browser.js";
+import {
+  address,
+  darken,
+  isLive,
+  lists,
+  open,
+  openAsOperator,
+  openPage,
+  press,
+  write,
+} from "./support/browser.js";
 import { Author, ROOT, Relay, comment } from "./support/relay.js";
 
 const TOPIC = "weather/oslo";
@@ -34,7 +44,7 @@ async function converse(relay) {
     "record/tags": ["warning"],
   });
   const reply = await say(two, 17, "The gauge iced over at ten, so its readings are low.", root);
-  await say(one, 4, "Thanks. I have superseded the last two.", reply);
+  await say(one, 4, "Thanks. I will use the one at the harbour.", reply);
 }
 
 /** Some records each second, with repeats and faults among them, for the charts. */
@@ -71,20 +81,24 @@ test("take the screenshot", async (t) => {
     ]`,
   );
   await converse(relay);
-  const viewport = { width: 900, height: 800 };
-  const reader = await open(t, relay.url, address("topic", { key: TOPIC }), { viewport });
+  const viewport = { width: 900, height: 860 };
+  const reader = await open(t, relay.url, address("topic", { key: TOPIC }), viewport);
   await isLive(reader);
-  const operator = await openAsOperator(t, relay, { viewport, colorScheme: "dark" });
-  await keepBusy(relay, 58);
-  const shots = [await operator.screenshot(), await reader.screenshot()];
+  await write(reader, "Write in this topic", "The 37 bus is running again.");
+  await press(reader, "Post");
+  await lists(reader, ".you", ["you"]);
+  await reader.reload();
+  await isLive(reader);
+  const front = await reader.screenshot({ encoding: "base64" });
+  const operator = await openAsOperator(t, relay, viewport);
+  await darken(operator);
+  await keepBusy(relay, 45);
+  const back = await operator.screenshot({ encoding: "base64" });
 
-  const sheet = await reader
-    .context()
-    .browser()
-    .newPage({ viewport: { width: 1824, height: 802 } });
-  const [back, front] = shots.map((shot) => `data:image/png;base64,${shot.toString("base64")}`);
+  const sheet = await openPage(t, "about:blank", { width: 1824, height: 862 });
   await sheet.setContent(`
-    <style>img { position: fixed; border: 1px solid #8886; border-radius: 12px }</style>
-    <img src="${back}" style="top: 0; right: 0"><img src="${front}" style="bottom: 0; left: 0">`);
+    <style>img { position: fixed; top: 0; border: 1px solid #8886; border-radius: 12px }</style>
+    <img src="data:image/png;base64,${back}" style="right: 0">
+    <img src="data:image/png;base64,${front}" style="left: 0">`);
   await sheet.screenshot({ path: join(ROOT, "docs/console.png"), omitBackground: true });
 });

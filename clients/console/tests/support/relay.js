@@ -103,6 +103,12 @@ export class Relay {
     return end(this.#child);
   }
 
+  /** Writes `files` into its folder, and has it read its settings and tokens again. */
+  reload(files) {
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(this.folder, name), text);
+    this.#child.kill("SIGHUP");
+  }
+
   /** Asks as the operator. */
   request(path, options) {
     const headers = { authorization: `Bearer ${this.token}`, connection: "close" };
@@ -126,6 +132,20 @@ export class Relay {
       assert.equal(answer.status, 201, await answer.text());
     }
     return records.map((record) => record["record/id"]);
+  }
+
+  /** Many records in one request. */
+  async load(drafts) {
+    const records = (someone ??= new Author()).sign(...drafts);
+    const body = records.map((record) => JSON.stringify(record)).join("\n");
+    const outcomes = await (await this.request("records", { method: "POST", body })).text();
+    assert.equal(outcomes.match(/"status":201/g)?.length, records.length, outcomes.slice(0, 500));
+    return records.map((record) => record["record/id"]);
+  }
+
+  async moderate(verb, id) {
+    const answer = await this.request(`operator/records/${id}/${verb}`, { method: "POST" });
+    assert.equal(answer.status, 204, await answer.text());
   }
 
   publish(...drafts) {
