@@ -121,7 +121,7 @@ test("an edit shows as the current text with its history, and a stranger's has n
   await lists(page, ".history .prose", ["rain"]);
   await visit(page, address("record", { id }));
   await lists(page, ".feed .prose", ["snow", "reply"]);
-  await sees(page, "rain", panel("This link is to an earlier version"));
+  await sees(page, "rain", panel("This page is about an earlier version"));
 });
 
 test("words, tags, kinds and authors narrow a topic, and search covers every topic", async (t) => {

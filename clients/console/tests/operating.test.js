@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { statSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -17,26 +17,40 @@ import {
   visit,
   write,
 } from "./support/browser.js";
-import { AGORA, Author, Relay, comment, folderWith } from "./support/relay.js";
+import {
+  AGORA,
+  Author,
+  PATIENCE_MS,
+  Relay,
+  comment,
+  eventually,
+  folderWith,
+} from "./support/relay.js";
 
 const CALM = "Nothing needs your attention.";
 
-/** A real backup, stopped while it copies the records. Gives the function that lets it end. */
-async function haltedBackup(t, relay) {
+/** Whether a process is in a read transaction: SQLite then locks one of the bytes 123 to 127. */
+const isReading = (pid) =>
+  new RegExp(`READ +${pid} \\S+ 12[3-7] `).test(readFileSync("/proc/locks", "utf8"));
+
+/**
+ * A real backup, stopped while it copies the records, or a failure if it got past that. Gives the
+ * function that lets it end.
+ */
+function haltedBackup(t, relay) {
   const out = join(folderWith(), "copy");
-  const backup = spawn(AGORA, ["backup", "--data-dir=agora-data", `--out=${out}`], {
-    cwd: relay.folder,
-    stdio: "ignore",
-  });
+  const options = { cwd: relay.folder, stdio: "ignore" };
+  const backup = spawn(AGORA, ["backup", "--data-dir=agora-data", `--out=${out}`], options);
   t.after(() => backup.kill("SIGKILL"));
-  const size = (name) => statSync(join(out, name), { throwIfNoEntry: false })?.size ?? 0;
-  // It runs in slices of a millisecond, so that it cannot end between two looks.
-  const pause = new Int32Array(new SharedArrayBuffer(4));
-  for (const deadline = Date.now() + 60_000; size("partial") < 1 << 20;) {
-    assert.ok(!size("agora.sqlite") && Date.now() < deadline, "the backup was not caught");
-    backup.kill("SIGCONT");
-    Atomics.wait(pause, 0, 0, 1);
-    backup.kill("SIGSTOP");
+  const has = (name) => existsSync(join(out, name));
+  const isCopying = () => has("agora-vault.v1.sqlite") && has("partial") && isReading(backup.pid);
+  const deadline = Date.now() + PATIENCE_MS;
+  while (!isCopying() && !has("agora.sqlite") && Date.now() < deadline);
+  backup.kill("SIGSTOP");
+  while (!/\) [TZ] /.test(readFileSync(`/proc/${backup.pid}/stat`, "utf8")));
+  if (!isCopying()) {
+    backup.kill("SIGKILL");
+    assert.fail("the backup was not caught");
   }
   return async () => {
     backup.kill("SIGCONT");
@@ -95,12 +109,12 @@ test("an erasure during a backup is called unfinished until the backup ends", as
   const relay = await Relay.start(t, "search_topics = []");
   const bulk = { "content/schema": "bulk.v1" };
   await relay.load(
-    Array.from({ length: 300 }, (_, n) => comment("bulk", `${n}`.padEnd(45_000), bulk)),
+    Array.from({ length: 100 }, (_, n) => comment("bulk", `${n}`.padEnd(45_000), bulk)),
   );
   const [id] = await relay.publish(comment("t", "secret"));
   const page = await openAsOperator(t, relay);
   await visit(page, address("record", { id }));
-  const finish = await haltedBackup(t, relay);
+  const finish = await eventually(() => haltedBackup(t, relay));
   await press(page, "Erase…");
   await press(page, "Erase for good");
   await sees(page, "A backup or another reader still holds the bytes.", ".toast");

@@ -110,7 +110,7 @@ test("a refusal keeps the text, and a lost answer makes no second record", async
   const proxy = await startProxy(t, relay);
   const page = await open(t, proxy.url, address("topic", { key: "closed" }));
   await post(page, "Write in this topic", "let me in");
-  await sees(page, "closed", ".editor .problem");
+  await sees(page, "rules do not allow", ".editor .problem");
   assert.equal(await page.$eval("textarea", (area) => area.value), "let me in");
 
   await visit(page, TOPIC);

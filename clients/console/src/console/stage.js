@@ -79,6 +79,7 @@ async function show() {
   fill(main, ...scene.children);
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1")?.textContent} · Agora`;
+  scrollTo(0, visit.top);
   for (const part of scene.parts ?? []) part.run(signal);
   // Whoever changes a filter, or presses a button that redraws the view, stays on that control.
   const staysPut = isSameEntry || (before?.name === name && focused?.closest("form"));
@@ -90,5 +91,4 @@ async function show() {
   ];
   const heir = heirs.find((one) => one && one.isConnected);
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
-  scrollTo(0, visit.top);
 }

@@ -40,7 +40,7 @@ export class Item {
   #history = h("div");
   #tray = h("div");
   #article = h("article", { class: "card", tabindex: -1 }, this.#card, this.#history, this.#tray);
-  element = h("li", {}, this.#article);
+  element = h("li", { onanimationend: () => (this.element.className = "") }, this.#article);
   #around;
   #isWhole;
   /** @type {string | undefined} The revision whose history is open. */

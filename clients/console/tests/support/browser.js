@@ -179,7 +179,8 @@ export const darken = (page) =>
 export async function isAccessible(page) {
   if (!(await page.evaluate("Boolean(window.axe)"))) await page.evaluate(`${axe.source}; 0`);
   const { found, width } = await page.evaluate(async () => {
-    document.getAnimations().forEach((animation) => animation.finish());
+    const root = document.querySelector("agora-comments")?.shadowRoot ?? document;
+    root.getAnimations().forEach((animation) => animation.finish());
     const { violations } = await window.axe.run({ preload: false, resultTypes: ["violations"] });
     return {
       found: violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)),

@@ -21,7 +21,8 @@ export const isUnfinished = (error) =>
  * @param {AgoraRecord} record
  * @param {string[]} flags
  */
-export function operatorPanel({ "record/id": id, "author/participant-id": author }, flags) {
+export function operatorPanel(record, flags) {
+  const { "record/id": id, "author/participant-id": author, "record/supersedes": older } = record;
   /**
    * @param {string} verb
    * @param {string} outcome
@@ -47,6 +48,8 @@ export function operatorPanel({ "record/id": id, "author/participant-id": author
   return panel(
     "Operator",
     remark("A hidden record leaves pages and streams. Its id still fetches it."),
+    older &&
+      remark("Each version is a record of its own. Erasing the last brings back the one before."),
     h("div", { class: "row" }, visibility, action("Erase…", erase, { class: "danger" })),
     h("a", { href: to("search", { author, flagged: true }) }, "All by this author"),
     h("a", { href: to("spam", { author }) }, "Hide or erase all by this author"),

@@ -7,7 +7,7 @@ import { CANNOT_SIGN, CAN_SIGN } from "../../records/identity.js";
 import { RecordList } from "../../records/list.js";
 import { to } from "../../ui/addresses.js";
 import { action, badge, explain, saveFile } from "../../ui/controls.js";
-import { fill, h } from "../../ui/dom.js";
+import { fill, h, redraw } from "../../ui/dom.js";
 import { count, number, shortId } from "../../ui/format.js";
 import { operatorPanel } from "../operations/moderation.js";
 import { publicationPanel } from "../operations/publications.js";
@@ -86,15 +86,17 @@ function envelopePanel(record) {
   );
 }
 
-/** @param {AgoraRecord} record */
-function earlierVersion(record) {
+/**
+ * @param {AgoraRecord} record
+ * @param {string} current
+ */
+function earlierVersion(record, current) {
   /** @param {string} id */
   const addressOf = (id) => to("record", { id });
-  const words = contentOf(record, { isWhole: true, addressOf });
   return panel(
-    "This link is to an earlier version",
-    remark("Its author has replaced it with the text above."),
-    ...words,
+    "This page is about an earlier version",
+    ...contentOf(record, { isWhole: true, addressOf }),
+    remark("Its author has replaced it with ", recordLink(current), ", which is shown below."),
   );
 }
 
@@ -126,9 +128,8 @@ async function recordScene(id, showsFlagged) {
       const now = list.feed.flagsOf(id);
       if (now && keptOut(now).join() !== reasons.join()) return go();
       const post = list.feed.rows?.find((row) => row.post.ids.includes(id))?.post;
-      const isReplaced = isShown && post !== undefined && post.id !== id;
-      if (isReplaced !== earlier.hasChildNodes())
-        fill(earlier, isReplaced && earlierVersion(record));
+      const current = isShown && post?.id !== id && post?.id;
+      redraw(earlier, current, () => [current && earlierVersion(record, current)]);
     }
     list.feed.addEventListener("change", compare, { signal });
   }
@@ -144,8 +145,8 @@ async function recordScene(id, showsFlagged) {
         "div",
         { class: "stack" },
         reasons.length > 0 && notice,
-        list.element,
         earlier,
+        list.element,
         isShown && envelopePanel(record),
       ),
       h(
