@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -17,21 +17,9 @@ import {
   visit,
   write,
 } from "./support/browser.js";
-import {
-  AGORA,
-  Author,
-  PATIENCE_MS,
-  Relay,
-  comment,
-  eventually,
-  folderWith,
-} from "./support/relay.js";
+import { AGORA, Author, Relay, comment, eventually, folderWith } from "./support/relay.js";
 
 const CALM = "Nothing needs your attention.";
-
-/** Whether a process is in a read transaction: SQLite then locks one of the bytes 123 to 127. */
-const isReading = (pid) =>
-  new RegExp(`READ +${pid} \\S+ 12[3-7] `).test(readFileSync("/proc/locks", "utf8"));
 
 /**
  * A real backup, stopped while it copies the records, or a failure if it got past that. Gives the
@@ -42,12 +30,16 @@ function haltedBackup(t, relay) {
   const options = { cwd: relay.folder, stdio: "ignore" };
   const backup = spawn(AGORA, ["backup", "--data-dir=agora-data", `--out=${out}`], options);
   t.after(() => backup.kill("SIGKILL"));
-  const has = (name) => existsSync(join(out, name));
-  const isCopying = () => has("agora-vault.v1.sqlite") && has("partial") && isReading(backup.pid);
-  const deadline = Date.now() + PATIENCE_MS;
-  while (!isCopying() && !has("agora.sqlite") && Date.now() < deadline);
+  const proc = (name) => readFileSync(`/proc/${name}`, "utf8");
+  const state = () => proc(`${backup.pid}/stat`).match(/\) (\w) /)[1];
+  const written = () => Number(proc(`${backup.pid}/io`).match(/wchar: (\d+)/)[1]);
+  // SQLite's readers lock one of the bytes 123 to 127 of this file.
+  const { ino } = statSync(join(relay.folder, "agora-data/agora.sqlite-shm"));
+  const readLock = new RegExp(`READ +${backup.pid} \\S+:${ino} 12[3-7] `);
+  const isCopying = () => readLock.test(proc("locks")) && written() > 1 << 20;
+  while (state() !== "Z" && !isCopying());
   backup.kill("SIGSTOP");
-  while (!/\) [TZ] /.test(readFileSync(`/proc/${backup.pid}/stat`, "utf8")));
+  while (!"TZ".includes(state()));
   if (!isCopying()) {
     backup.kill("SIGKILL");
     assert.fail("the backup was not caught");
@@ -109,7 +101,7 @@ test("an erasure during a backup is called unfinished until the backup ends", as
   const relay = await Relay.start(t, "search_topics = []");
   const bulk = { "content/schema": "bulk.v1" };
   await relay.load(
-    Array.from({ length: 100 }, (_, n) => comment("bulk", `${n}`.padEnd(45_000), bulk)),
+    Array.from({ length: 200 }, (_, n) => comment("bulk", `${n}`.padEnd(45_000), bulk)),
   );
   const [id] = await relay.publish(comment("t", "secret"));
   const page = await openAsOperator(t, relay);

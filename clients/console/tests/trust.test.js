@@ -91,6 +91,8 @@ test("a text's direction ends with it, and a cut leaves characters whole", async
 test("the browser is told to refuse other origins", async (t) => {
   const [relay, other] = [await Relay.start(t), await Relay.start(t)];
   const page = await open(t, relay.url);
+  // Firefox reports the refusal as an error of the page.
+  page.removeAllListeners("pageerror");
   const reaches = (url) =>
     page.evaluate(
       (base) =>

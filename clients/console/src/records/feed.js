@@ -25,6 +25,8 @@ const MOST_VALUES = 32;
 const MOST_ROUNDS = 8;
 /** Past this a feed is `full`, so that a busy topic cannot fill the tab. */
 const MOST_ARRIVALS = 500;
+/** A stream has a heartbeat every 15 seconds. */
+const SILENCE_MS = 25_000;
 const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 15_000;
 
@@ -147,7 +149,7 @@ export class Feed extends EventTarget {
         return await this.#listen(signal);
       } catch (error) {
         if (signal.aborted) return;
-        if (this.link === "live") wait = 0;
+        if (this.link === "live") wait = FIRST_RETRY_MS;
         // The relay was restored, and may have lost some of what is on show.
         if (isStaleCursor(error)) this.#liveCursor = undefined;
         else if (error instanceof RefusedError && error.status === 400) {
@@ -171,7 +173,10 @@ export class Feed extends EventTarget {
     const query = { ...selection, includeFlagged: undefined, current: true, changes: true };
     /** @type {AgoraRecord[]} */
     const group = [];
-    const events = this.#client.events({ ...query, since: this.#liveCursor }, { signal });
+    const events = this.#client.events(
+      { ...query, since: this.#liveCursor },
+      { signal, timeoutMs: SILENCE_MS },
+    );
     for await (const event of events) {
       if (event.type === "record") group.push(event.record);
       else if (group.length) await this.take(group.splice(0));

@@ -46,7 +46,10 @@ export async function openPage(t, url, viewport = DESK) {
   await page.setViewport(viewport);
   page.setDefaultTimeout(PATIENCE_MS);
   const problems = [];
-  page.on("pageerror", (error) => problems.push(error.stack));
+  page.on("pageerror", ({ message, stack }) => {
+    // Firefox says this of a relay that is down, which several tests are about.
+    if (!message.includes("CORS request did not succeed")) problems.push(stack);
+  });
   t.after(async () => {
     await context.close();
     // Not thrown here, which would skip the hooks that stop servers.
@@ -173,7 +176,10 @@ export async function openAsOperator(t, relay, viewport) {
 
 /** The styles follow the scheme in force, which only Chromium's driver can have the system set. */
 export const darken = (page) =>
-  page.evaluate(() => void (document.documentElement.style.colorScheme = "dark"));
+  page.evaluate(() => {
+    (document.querySelector("agora-comments") ?? document.documentElement).style.colorScheme =
+      "dark";
+  });
 
 /** No breach of axe's rules, contrast among them, and no sideways scrolling. */
 export async function isAccessible(page) {

@@ -14,7 +14,7 @@ async function serve(t, answer) {
 
 /** A site whose every page has a comment section, under a strict policy. Gives its URL. */
 export function startSite(t, relayUrl, attributes) {
-  const policy = `default-src 'none'; script-src ${relayUrl}; connect-src ${relayUrl}; require-trusted-types-for 'script'`;
+  const policy = `default-src 'none'; img-src 'self'; script-src ${relayUrl}; connect-src ${relayUrl}; require-trusted-types-for 'script'`;
   return serve(t, (_, response) => {
     response.writeHead(200, { "content-type": "text/html", "content-security-policy": policy });
     response.end(`<!doctype html><html lang="en"><meta charset="utf-8"><title>An article</title>
