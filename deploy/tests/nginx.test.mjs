@@ -13,6 +13,7 @@ import {
   isLive,
   lists,
   open,
+  press,
   sees,
   signIn,
   visit,
@@ -176,10 +177,10 @@ test("the command imports a large batch through the prefix", async (t) => {
 test("the console works under the prefix", async (t) => {
   const { relay, ask, url } = await behindNginx(t);
   assert.equal((await ask("/agora")).headers.location, url);
-  const page = await open(t, url, "", { ignoreHTTPSErrors: true });
+  const page = await open(t, url);
   await sees(page, `--relay ${url}`);
   await relay.publish(comment("a/b", "stored"));
-  await page.getByRole("link", { name: "a/b" }).click();
+  await press(page, "a/b");
   await isLive(page);
   await relay.publish(comment("a/b", "live"));
   await lists(page, ".prose", ["live", "stored"]);

@@ -30,7 +30,7 @@ function section({ relay, topic, url }) {
   const list = new RecordList(client, {
     selection: { topic, about: { kind: "url", id: url } },
     threaded: true,
-    setting: { consoleUrl, subject: url.normalize() },
+    setting: { consoleUrl },
     noun: "comment",
     whyEmpty: async () => "No comments to show. Write one.",
   });

@@ -3,7 +3,6 @@
 import { to } from "../ui/addresses.js";
 import { badge, when } from "../ui/controls.js";
 import { h, isolated, svg } from "../ui/dom.js";
-import { cut } from "../ui/format.js";
 import { authorName } from "./author.js";
 import { CAN_SIGN, identity } from "./identity.js";
 
@@ -11,7 +10,7 @@ import { CAN_SIGN, identity } from "./identity.js";
  * @typedef {object} Setting Where a card stands.
  * @property {string} [consoleUrl] Given outside the console, for links into it.
  * @property {boolean} [withTopic]
- * @property {string} [subject] One that all the cards are about, and that need not be repeated.
+ * @property {typeof import("./content.js").contentOf} [bodyOf] In place of the content alone.
  */
 
 /** @type {Record<string, { label: string, tone: string, meaning: string } | undefined>} */
@@ -20,9 +19,6 @@ export const FLAGS = {
   revoked: { label: "revoked", tone: "bad", meaning: "The key that signed this is revoked here." },
   clock_skew: { label: "dated ahead", tone: "warn", meaning: "This is kept back until it is due." },
 };
-
-const MOST_SUBJECTS = 8;
-const SUBJECT_CHARACTERS = 80;
 
 /** @param {string[]} flags Those of a post whose record is not shown. */
 export function whyMissing(flags) {
@@ -71,30 +67,4 @@ export function header(record, flags, setting, isEdited) {
     setting.withTopic && h("span", {}, "in ", topic),
     h("a", { class: "permalink", ...permalink }, when(record["authored/at"])),
   );
-}
-
-/**
- * Its subjects and tags. An id that looks like a URL is still a stranger's text, so each leads to
- * the console's own page about it.
- * @param {AgoraRecord} record
- * @param {Setting} setting
- */
-export function chips(record, { consoleUrl = "", subject, withTopic }) {
-  const subjects = (record["record/about"] ?? [])
-    .filter((one) => one["resource/id"] !== subject)
-    .slice(0, MOST_SUBJECTS)
-    .map(({ "resource/kind": kind, "resource/id": id }) =>
-      h(
-        "a",
-        { class: "chip", href: consoleUrl + to("subject", { kind, id }) },
-        h("bdi", { class: "muted" }, kind),
-        " ",
-        isolated(cut(id, SUBJECT_CHARACTERS)),
-      ),
-    );
-  const tags = (record["record/tags"] ?? []).map((tag) => {
-    const href = withTopic ? to("search", { tag }) : to("topic", { key: record["topic/key"], tag });
-    return h("a", { class: "chip", href: consoleUrl + href }, "#", isolated(tag));
-  });
-  return h("div", { class: "chips" }, ...subjects, ...tags);
 }

@@ -1,7 +1,7 @@
 // A record's content, as a reader sees it.
 
-import { h, isolated } from "../ui/dom.js";
-import { count, cut, shortId } from "../ui/format.js";
+import { h } from "../ui/dom.js";
+import { cut } from "../ui/format.js";
 
 /** @import { Child } from "../ui/dom.js" */
 
@@ -12,14 +12,8 @@ const PROSE = new Map([
   ["public-gossip.v1", "gossip/text"],
 ]);
 
-const ADVICE = new Map([
-  ["recommendation/hide", "Recommends hiding "],
-  ["recommendation/unhide", "Recommends showing "],
-]);
-
 const PREVIEW_CHARACTERS = 900;
 const PREVIEW_LINES = 14;
-const PREVIEW_REASON = 100;
 
 /** @param {AgoraRecord} record */
 export function textOf({ "content/schema": schema, content }) {
@@ -32,31 +26,11 @@ export const preview = (text) =>
   cut(text, Math.min(PREVIEW_CHARACTERS, text.split("\n", PREVIEW_LINES).join("\n").length));
 
 /**
- * Records about other records, in words. No marker's shape is checked, so any member can be absent.
  * @param {AgoraRecord} record
- * @param {(id: string) => string} addressOf
- */
-function statement({ "content/schema": schema, content }, addressOf) {
-  if (schema === "record-withdrawal.v1" && Array.isArray(content.records)) {
-    return h("p", {}, `Withdraws ${count(content.records.length, "record")}`);
-  }
-  const words = ADVICE.get(/** @type {string} */ (content["marker/action"]));
-  const [{ kind, id }, reason] = [Object(content.target), content["marker/reason"]];
-  if (schema !== "moderation-marker.v1" || !words) return;
-  if (kind !== "agora-record" || typeof id !== "string") return;
-  const target = h("a", { href: addressOf(id), class: "mono" }, isolated(shortId(id)));
-  const why = typeof reason === "string" ? [" for ", isolated(cut(reason, PREVIEW_REASON))] : [];
-  return h("p", {}, words, target, ...why);
-}
-
-/**
- * @param {AgoraRecord} record
- * @param {{ isWhole: boolean, addressOf: (id: string) => string }} options
+ * @param {boolean} isWhole
  * @returns {Child[]}
  */
-export function contentOf(record, { isWhole, addressOf }) {
-  const words = statement(record, addressOf);
-  if (words) return [words];
+export function contentOf(record, isWhole) {
   const schema = record["content/schema"];
   const { "thread/title": title, "opinion/rating": rating } = record.content;
   const text = isWhole ? textOf(record) : preview(textOf(record));

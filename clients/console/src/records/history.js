@@ -25,8 +25,6 @@ export async function history(client, current, setting) {
   const earlier = (await client.revisions(id)).revisions.filter((other) => other !== id);
   const ids = earlier.slice(-MOST_SHOWN).reverse();
   const found = await lookUp(client, ids);
-  /** @param {string} other */
-  const addressOf = (other) => recordAddress(setting, other);
   const versions = ids.map(async (other) => {
     const { record, flags = [] } = found.get(other) ?? {};
     if (!record || flags.some((flag) => FLAGS[flag])) {
@@ -37,10 +35,10 @@ export async function history(client, current, setting) {
     if (record["author/participant-id"] !== author) throw new Error(`${other} is another author's`);
     const link = h(
       "a",
-      { class: "permalink", href: addressOf(other) },
+      { class: "permalink", href: recordAddress(setting, other) },
       when(record["authored/at"]),
     );
-    return h("li", {}, link, ...contentOf(record, { isWhole: true, addressOf }));
+    return h("li", {}, link, ...contentOf(record, true));
   });
   const rest = earlier.length - ids.length;
   return h(

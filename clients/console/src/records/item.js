@@ -4,7 +4,7 @@ import { comment, revision } from "agora-relay";
 import { action, confirmed, copyButton } from "../ui/controls.js";
 import { control, fill, h, isolated, redraw } from "../ui/dom.js";
 import { count, cut, shortAuthor } from "../ui/format.js";
-import { chips, header, isMine, recordAddress, whyMissing } from "./card.js";
+import { header, isMine, recordAddress, whyMissing } from "./card.js";
 import { contentOf, preview, textOf } from "./content.js";
 import { editor } from "./editor.js";
 import { history } from "./history.js";
@@ -82,16 +82,13 @@ export class Item {
       this.#article.classList.toggle("missing", !record);
       if (!record) return [h("p", {}, whyMissing(flags))];
       const { setting } = this.#around;
-      /** @param {string} other */
-      const addressOf = (other) => recordAddress(setting, other);
       return [
         header(record, flags, setting, ids.length > 1),
         post.parent && this.#relation(post, above, isPlain),
-        ...contentOf(record, { isWhole: this.#isWhole, addressOf }),
+        ...(setting.bodyOf ?? contentOf)(record, this.#isWhole),
         record["record/supersedes"] &&
           ids.length === 1 &&
           h("p", { class: "relation" }, IDLE_CLAIM),
-        chips(record, setting),
         h("div", { class: "actions" }, ...this.#actions(record, row)),
       ];
     });

@@ -1,10 +1,10 @@
 // The newest records of several topics, on one stream.
 
-import { RecordList } from "../../records/list.js";
 import { action, field, toast } from "../../ui/controls.js";
 import { fill, h, isolated, redraw } from "../../ui/dom.js";
 import { count } from "../../ui/format.js";
-import { RELAY, client } from "../session.js";
+import { recordList } from "../lists.js";
+import { RELAY } from "../session.js";
 import { heading, remark } from "../widgets.js";
 import { listTopics } from "./topics.js";
 
@@ -71,7 +71,7 @@ function picker(known, choose) {
 export async function liveView() {
   const known = (await listTopics()).topics.map((topic) => topic["topic/key"]);
   const [about, controls, records] = [h("span"), h("div", { class: "row" }), h("div")];
-  /** @type {{ topics: string[], list: RecordList } | undefined} */
+  /** @type {{ topics: string[], list: ReturnType<typeof recordList> } | undefined} */
   let watched;
   let [shown, running] = [AbortSignal.abort(), new AbortController()];
 
@@ -79,9 +79,8 @@ export async function liveView() {
   function watch() {
     const topics = ticked();
     if (!watched || JSON.stringify(watched.topics) !== JSON.stringify(topics)) {
-      const list = new RecordList(client, {
+      const list = recordList({
         selection: topics.length ? { topic: topics } : { prefix: "" },
-        setting: { withTopic: true },
         whyEmpty: async () => "Nothing to show so far. The next record will appear here.",
       });
       watched = { topics, list };

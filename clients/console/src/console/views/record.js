@@ -4,13 +4,13 @@ import { RefusedError } from "agora-relay";
 import { FLAGS, whyMissing } from "../../records/card.js";
 import { contentOf } from "../../records/content.js";
 import { CANNOT_SIGN, CAN_SIGN } from "../../records/identity.js";
-import { RecordList } from "../../records/list.js";
 import { to } from "../../ui/addresses.js";
 import { action, badge, explain, saveFile } from "../../ui/controls.js";
 import { fill, h, redraw } from "../../ui/dom.js";
 import { count, number, shortId } from "../../ui/format.js";
 import { operatorPanel } from "../operations/moderation.js";
 import { publicationPanel } from "../operations/publications.js";
+import { recordList } from "../lists.js";
 import { client, get, session } from "../session.js";
 import { go } from "../stage.js";
 import {
@@ -91,11 +91,9 @@ function envelopePanel(record) {
  * @param {string} current
  */
 function earlierVersion(record, current) {
-  /** @param {string} id */
-  const addressOf = (id) => to("record", { id });
   return panel(
     "This page is about an earlier version",
-    ...contentOf(record, { isWhole: true, addressOf }),
+    ...contentOf(record, true),
     remark("Its author has replaced it with ", recordLink(current), ", which is shown below."),
   );
 }
@@ -114,7 +112,7 @@ async function recordScene(id, showsFlagged) {
   ]);
   const [topic, reasons] = [record["topic/key"], keptOut(flags)];
   const isShown = showsFlagged || !reasons.length;
-  const list = new RecordList(client, {
+  const list = recordList({
     selection: { topic, includeFlagged: showsFlagged },
     threaded: true,
     root: record,

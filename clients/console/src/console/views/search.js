@@ -1,10 +1,10 @@
 // Looking through every topic: for words, tags, an author, a subject or an id.
 
-import { RecordList } from "../../records/list.js";
 import { to } from "../../ui/addresses.js";
 import { field, form } from "../../ui/controls.js";
 import { h, isolated } from "../../ui/dom.js";
-import { client, session } from "../session.js";
+import { recordList } from "../lists.js";
+import { session } from "../session.js";
 import { go } from "../stage.js";
 import { heading, panel, remark } from "../widgets.js";
 import { filterForm, filtersIn } from "./filters.js";
@@ -41,9 +41,8 @@ export async function searchView(query) {
     // Only the operator may gather somebody's records.
     more: session.isOperator ? ["tag", "kind", "author", "flagged"] : ["tag", "kind", "flagged"],
   });
-  const list = new RecordList(client, {
+  const list = recordList({
     selection: { prefix: "", ...selection },
-    setting: { withTopic: true },
     whyEmpty: async () => "No record matches. A search finds whole words only.",
   });
   const children = [
@@ -59,10 +58,9 @@ export async function subjectView(query) {
   // Here it is the subject's, and no filter.
   query.delete("kind");
   const { selection, isNarrowed } = filtersIn(query);
-  const list = new RecordList(client, {
+  const list = recordList({
     selection: { about, ...selection },
     threaded: !isNarrowed && !query.has("flat"),
-    setting: { withTopic: true, subject: about.id.normalize() },
     whyEmpty: async () => "No record to show is about this.",
   });
   const filters = filterForm({

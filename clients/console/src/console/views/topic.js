@@ -2,11 +2,11 @@
 
 import { comment } from "agora-relay";
 import { composer } from "../../records/editor.js";
-import { RecordList } from "../../records/list.js";
 import { to } from "../../ui/addresses.js";
 import { copyButton, field } from "../../ui/controls.js";
 import { h } from "../../ui/dom.js";
 import { bytes, count, duration } from "../../ui/format.js";
+import { recordList } from "../lists.js";
 import { client, get, session } from "../session.js";
 import { go } from "../stage.js";
 import { facts, heading, panel } from "../widgets.js";
@@ -109,7 +109,7 @@ export async function topicView(query) {
   const retention = await get("retention", { topic });
   const { selection, isNarrowed } = filtersIn(query);
   const threaded = !isNarrowed && !query.has("flat");
-  const list = new RecordList(client, {
+  const list = recordList({
     selection: { topic, ...selection },
     threaded,
     whyEmpty: async () => (isNarrowed ? "No record matches." : whyEmpty(topic)),
