@@ -62,10 +62,6 @@ impl Reloader {
         }
         self.peers.replace(peers);
         reloaded.push("peers");
-        if let Some(mirror) = self.peers.mirror() {
-            mirror.relist(settings.canonical_topics.clone());
-            reloaded.push("canonical_topics");
-        }
         for (key, value) in now.as_object().into_iter().flatten() {
             if self.at_start[key] != *value && !reloaded.contains(&key.as_str()) {
                 tracing::warn!(key, "this setting changes only with a restart");

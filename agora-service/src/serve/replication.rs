@@ -36,8 +36,6 @@ impl Replication {
                     .context("upstream_ca_file")?;
                 let upstream = Client::new(url.clone(), trust, token.as_deref())
                     .with_context(|| format!("upstream_url = \"{url}\""))?;
-                let listed =
-                    settings.canonical_topics.iter().filter_map(|one| one.topic().cloned());
                 let (listed, most) =
                     (settings.canonical_topics.clone(), settings.upstream_max_unlisted_topics);
                 Ok(Self::Mirror(Arc::new(Mirror::new(upstream, listed, most))))
@@ -81,7 +79,11 @@ impl Replication<Arc<Matrix>> {
         settings: &Settings,
     ) -> anyhow::Result<&'static [&'static str]> {
         match self {
-            Self::None | Self::Mirror(_) => Ok(&[]),
+            Self::None => Ok(&[]),
+            Self::Mirror(mirror) => {
+                mirror.relist(settings.canonical_topics.clone());
+                Ok(&["canonical_topics"])
+            }
             Self::Matrix(transport) => matrix::reload(transport, settings).await,
         }
     }
