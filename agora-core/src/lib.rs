@@ -74,9 +74,9 @@ pub use record::{
 };
 pub use refusal::{Code, Refusal, Removal, quoted};
 pub use relay::{
-    Activity, Batch, CosignError, Count, Delivery, Flag, Forecast, Forwarder, Import, Lookup, RawRecord, News, Page,
-    Rejection, Relay, RelayParts, Resume, Retraction, Served, ServedTile, Subscription, Sweep,
-    Target, TopicForecast, TopicList, WitnessState, WitnessStatus,
+    Activity, Batch, CosignError, Count, Delivery, Flag, Forecast, Forwarder, Import, Lookup, News,
+    Page, RawRecord, Rejection, Relay, RelayParts, Resume, Retraction, Served, ServedTile,
+    Subscription, Sweep, Target, TopicForecast, TopicList, WitnessState, WitnessStatus,
 };
 pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Words};
 pub use subject::Subject;

@@ -18,7 +18,8 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
-    admin, backup, export, import, key, lists, publish, read, revise, sign, sync, tail, vault,
+    admin, audit, backup, export, import, key, lists, proof, publish, read, revise, sign, sync,
+    tail, vault,
 };
 
 #[global_allocator]
@@ -51,7 +52,8 @@ enum Command {
     Schemas(lists::Schemas),
     Sign(sign::Sign),
     Verify(sign::Verify),
-    Proof(commands::proof::Prove),
+    Proof(proof::Prove),
+    Audit(audit::AuditCommand),
     Import(import::Import),
     Export(export::Export),
     Sync(sync::SyncCommand),
@@ -100,6 +102,7 @@ impl Command {
             Self::Sign(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Proof(command) => command.run().await,
+            Self::Audit(command) => command.run().await,
             Self::Import(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Sync(command) => command.run().await,

@@ -118,7 +118,8 @@ impl Relay {
             gone.filter(|one| unknown.remove(&one.id)).map(|t| (t.id, t.reason)).collect();
         // A topic's log remembers an evicted record for longer than its tombstone does.
         let rest: Vec<_> = unknown.iter().copied().collect();
-        let departed = if rest.is_empty() { Vec::new() } else { self.store.departed(&rest).await? };
+        let departed =
+            if rest.is_empty() { Vec::new() } else { self.store.departed(&rest).await? };
         for (id, topic) in departed {
             if self.lets_read(&topic, caller) && unknown.remove(&id) {
                 answer.gone.insert(id, Removal::RetentionExpired);

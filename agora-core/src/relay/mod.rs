@@ -55,7 +55,9 @@ use crate::key_proof::KeyProofs;
 use crate::plan::Planner;
 use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
-use crate::{Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal, Removal};
+use crate::{
+    Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal, Removal,
+};
 
 /// What a [`Relay`] is made of.
 pub struct RelayParts {

@@ -2,6 +2,7 @@
 //! bytes when the relay is busy or the connection breaks.
 
 mod answer;
+mod audit;
 mod batch_size;
 mod comparing;
 mod daemon;
@@ -28,6 +29,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::{Host, Url};
 
+pub use self::audit::{Audit, AuditError, AuditReport, Audited, EntryCounts, Verdict};
 use self::batch_size::BatchSize;
 pub use self::daemon::Daemon;
 pub use self::paging::{Paging, TopicPages};

@@ -1,5 +1,6 @@
 //! The relay's routes, over real sockets and a real database, with a clock that the tests move.
 
+mod audit;
 mod chores;
 mod client;
 mod comparing;
@@ -9,6 +10,7 @@ mod flags;
 mod ingest;
 mod limits;
 mod link;
+mod logs;
 mod mirror;
 mod node;
 mod openapi;
@@ -24,3 +26,4 @@ mod shares;
 mod status;
 mod streams;
 mod vault;
+mod witnesses;

@@ -1,6 +1,7 @@
 //! The commands for clients and operators.
 
 pub(crate) mod admin;
+pub(crate) mod audit;
 pub(crate) mod backup;
 pub(crate) mod connection;
 mod content;

@@ -122,8 +122,15 @@ impl Serve {
             "the relay is ready"
         );
         let at_start = serde_json::to_value(&settings)?;
-        let reloader =
-            Reloader { hangup, sources: self.sources, at_start, certificate, tokens, peers, replication };
+        let reloader = Reloader {
+            hangup,
+            sources: self.sources,
+            at_start,
+            certificate,
+            tokens,
+            peers,
+            replication,
+        };
         let handlers = api.into_routes();
         let channel =
             channel.map(|channel| tokio::spawn(channel.run(relay.clone(), handlers.clone())));

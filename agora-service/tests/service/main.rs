@@ -6,6 +6,7 @@ mod configuration;
 mod durability;
 mod fixture;
 mod https;
+mod logs;
 mod moderation;
 mod peers;
 mod released;

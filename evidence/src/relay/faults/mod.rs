@@ -5,10 +5,14 @@ mod clock;
 mod crash;
 mod damage;
 mod full_disk;
+mod interruption;
 mod overload;
+mod power;
 mod reader;
 mod slow_readers;
+mod soak;
 mod sweep;
+mod works;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -29,9 +33,9 @@ use super::{Scale, block_on};
 pub struct Options {
     /// A release build of `agora`
     agora: PathBuf,
-    /// What to run [default: everything]
+    /// What to run [default: all but the soak]
     cases: Vec<Case>,
-    /// Multiplies the counts of kills, records and bytes
+    /// Multiplies the counts of kills, records and bytes, and the soak's length
     #[arg(long, default_value = "1")]
     scale: f64,
     /// The library that moves a process's wall clock
@@ -39,10 +43,14 @@ pub struct Options {
     libfaketime: String,
 }
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Case {
     /// 200 SIGKILLs under ingest, sweeps and backups
     Crash,
+    /// 2,000 SIGKILLs in sweeps, erasures, backups, restores, syncs and the upgrade
+    Kills,
+    /// 600 power cuts in the same, which drop or tear what was not synced
+    PowerLoss,
     /// A data directory on a file system that fills up
     FullDisk,
     /// Databases that are damaged in several ways
@@ -61,6 +69,8 @@ enum Case {
     Clock,
     /// Evicting 90% of 100,000 records under 64 writers
     Sweep,
+    /// An hour of writers, readers, stalled clients, retention and a peer
+    Soak,
 }
 
 /// What every case works with.
@@ -113,6 +123,8 @@ impl Trial {
     async fn run(&self, case: Case) -> anyhow::Result<String> {
         match case {
             Case::Crash => self.crash().await,
+            Case::Kills => self.kills().await,
+            Case::PowerLoss => self.power_loss().await,
             Case::FullDisk => self.full_disk().await,
             Case::Damage => self.damage().await,
             Case::Stall => self.stall().await,
@@ -122,6 +134,7 @@ impl Trial {
             Case::Descriptors => self.descriptors().await,
             Case::Clock => self.clock().await,
             Case::Sweep => self.sweep().await,
+            Case::Soak => self.soak().await,
         }
     }
 }
@@ -151,7 +164,7 @@ async fn every(
 /// Runs the cases. The table goes to standard output, a row as each case ends.
 pub fn run(options: Options) -> anyhow::Result<()> {
     let cases = match &*options.cases {
-        [] => Case::value_variants().to_vec(),
+        [] => Case::value_variants().iter().copied().filter(|case| *case != Case::Soak).collect(),
         chosen => chosen.to_vec(),
     };
     let trial = Trial { scale: Scale(options.scale), corpus: Corpus::new().into(), options };
