@@ -39,7 +39,14 @@ pub(crate) async fn topics(
 }
 
 pub(crate) fn summary((key, count, bytes): (String, u64, u64)) -> sqlx::Result<TopicSummary> {
-    Ok(TopicSummary { topic: columns::topic(&key)?, count, bytes, protected: false })
+    Ok(TopicSummary {
+        topic: columns::topic(&key)?,
+        count,
+        bytes,
+        protected: false,
+        shared: false,
+        fingerprint: None,
+    })
 }
 
 pub(crate) async fn usage(mut reader: Reader<'_>) -> sqlx::Result<Usage> {

@@ -13,9 +13,10 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::bodies::RecordBody;
 use super::error::Answer;
 use super::extract::{self, Params};
-use super::openapi::{RecordBody, TopicParam};
+use super::openapi::TopicParam;
 use super::visitor::Visitor;
 use super::{Routes, Shared, json_text};
 

@@ -143,7 +143,7 @@ impl Pass {
             let covers = |order: &Order| (order.done + 1..=order.through).contains(&place);
             match (standing, rooms.order().filter(|order| self.rest.is_none() && covers(order))) {
                 (Standing::Waiting, Some(order)) => {
-                    self.rest = Some(Order { done: place - 1, ..order })
+                    self.rest = Some(Order { done: place - 1, ..order });
                 }
                 (Standing::Settled | Standing::Waiting | Standing::Parked, _) => {}
                 (Standing::Unsent, None) if rooms.is_followed() => chosen.push(key),

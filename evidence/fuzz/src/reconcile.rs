@@ -67,7 +67,7 @@ pub fn check(input: &[u8]) -> bool {
         let held = within(lower, upper);
         match claim {
             Claim::Fingerprint(told) => {
-                assert_eq!(told, held.iter().collect::<Sum>().fingerprint())
+                assert_eq!(told, held.iter().collect::<Sum>().fingerprint());
             }
             Claim::Ids(told) => assert!(told.iter().eq(held.iter().map(|item| &item.id.0))),
         }
