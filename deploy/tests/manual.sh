@@ -31,6 +31,7 @@ start_relay() { AGORA_BACKEND=local-sqlite agora serve --config page.toml; }
 
 agora() {
     case $* in
+    serve*--listen*) in_another_terminal 'the relay is ready' "$@" ;;
     serve*) stop_relay && in_another_terminal 'the relay is ready' "$@" && relay=$! ;;
     restore*) stop_relay && "$AGORA" "$@" && start_relay ;;
     'tail '*) "$AGORA" "$@" & ;;

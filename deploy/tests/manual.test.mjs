@@ -1,17 +1,19 @@
-// The manual's commands and settings, read from its Markdown and given to the real binary.
+// The manual's commands, settings, names and links, read from its Markdown and held against the binary.
 
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readdirSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { startMatrixRelay } from "../../clients/console/tests/support/homeserver.js";
 import {
   AGORA,
   Author,
   PATIENCE_MS,
   ROOT,
+  Relay,
   folderWith,
 } from "../../clients/console/tests/support/relay.js";
 import { certificate, load, replaced } from "./support.mjs";
@@ -24,31 +26,40 @@ const NEEDS_A_HOMESERVER = /^docs\/matrix/;
 /**
  * A page's examples run in order, in one shell and one folder, beside a relay. This is what its
  * prose adds: what is `given` before them, how to `fill` their blanks, and what the page `prints`.
- * If it is `configured`, the relay starts again with each TOML example.
+ * If it is `configured`, the relay starts again with each TOML example. If it is `exact`, its blocks
+ * of text are printed as they stand.
  */
 const PAGES = {
-  "README.md": { prints: "Rain until noon" },
+  "README.md": { prints: "Rain until noon", exact: true },
+  "docs/api.md": { prints: '"records":.*Rain until noon' },
   "docs/clients.md": {
     given: "OLD=$AGORA_RELAY NEW=$AGORA_RELAY; ln -s agora-data old; ln -s agora-data new",
     prints: "But out of date",
   },
+  "docs/logs.md": {
+    given: `agora key new --out me.pem
+      RELAY_KEY=$(curl -s $AGORA_RELAY/v1/agora/status | grep -oP '"relay_key":"\\K\\w+')`,
+    prints: "1 served",
+  },
   "docs/node.md": {
-    given: "agora key new --out participant.pem; ln -s agora-data data",
+    given: "agora key new --out participant.pem",
     configured: true,
     prints: "1 new",
   },
   "docs/operating.md": {
     given: `SPAMMER=$(agora key new --out moderator.pem)
       id=$(agora publish t --key moderator.pem --text a)
-      export AGORA_TOKEN_FILE=agora-data/operator.token
-      touch agora.toml next.toml
-      OTHER=$AGORA_RELAY; ln -s $AGORA_TOKEN_FILE other.token`,
+      touch next.toml
+      OTHER=$AGORA_RELAY; ln -s agora-data/operator.token other.token`,
     fill: { " ID ": ' "$id" ' },
     prints: "0 problems",
   },
-  "docs/recipes.md": { fill: { "'cat >>urgent.jsonl'": "cat" }, prints: '"The cellar is flooding"' },
+  "docs/recipes.md": {
+    fill: { "'cat >>urgent.jsonl'": "cat" },
+    prints: '"The cellar is flooding"',
+  },
   "docs/peers.md": { given: "PEER=$AGORA_RELAY", prints: "0 pulled" },
-  "docs/records.md": { given: "agora key new --out me.pem" },
+  "docs/records.md": { given: "agora key new" },
   "docs/router-calls.md": { prints: "RAIN UNTIL NOON" },
   "docs/router.md": { prints: "alice: Hi" },
   "docs/scoped-claims.md": {
@@ -83,8 +94,9 @@ const FENCED = /^ *```(.*)\n([^]*?)^ *```/gm;
 function read(name) {
   const text = readFileSync(join(ROOT, name), "utf8");
   const blocks = [...text.matchAll(FENCED)].map(([, language, code]) => ({ language, code }));
-  const spans = [...text.replace(FENCED, "").matchAll(/`([^`]+)`/g)].map(([, code]) => code);
-  return { blocks, spans: spans.map((code) => code.replace(/\s+/g, " ")) };
+  const prose = text.replace(FENCED, "");
+  const spans = [...prose.matchAll(/`([^`]+)`/g)].map(([, code]) => code.replace(/\s+/g, " "));
+  return { blocks, spans, prose };
 }
 
 /** The arguments of each `agora` in `code`, up to a pipe, a redirection or a comment. */
@@ -115,15 +127,16 @@ async function unusedAddress() {
   return `127.0.0.1:${port}`;
 }
 
-async function runExamples(blocks, { given = "", fill = {}, configured, prints }) {
+async function runExamples(blocks, { given = "", fill = {}, configured, prints, exact }) {
   const steps = blocks.map(({ language, code }) => {
     if (language === "sh") return code;
     return language === "toml" && configured ? `cat >page.toml <<END\n${code}END\nstart_relay` : "";
   });
   const address = await unusedAddress();
   const examples = replaced(steps.join("\n"), fill)
-    .replace(/127\.0\.0\.1:(?!47991)\d+/g, "127.0.0.1:0")
-    .replaceAll("127.0.0.1:47991", address);
+    .replace(/127\.0\.0\.1:(?!4799[12])\d+/g, "127.0.0.1:0")
+    .replaceAll("127.0.0.1:47991", address)
+    .replaceAll("127.0.0.1:47992", await unusedAddress());
   const script = ['. "$0"', "start_relay", given, examples, prints && `wait_for '${prints}'`];
 
   const cwd = folderWith({ "page.toml": "" });
@@ -135,7 +148,11 @@ async function runExamples(blocks, { given = "", fill = {}, configured, prints }
     timeout: PATIENCE_MS,
   });
   const [status] = await once(shell, "exit");
-  assert.equal(status, 0, readFileSync(join(cwd, "printed"), "utf8"));
+  const printed = readFileSync(join(cwd, "printed"), "utf8");
+  assert.equal(status, 0, printed);
+  for (const { language, code } of exact ? blocks : []) {
+    if (language === "text") assert.ok(printed.includes(code), `${code}is not in:\n${printed}`);
+  }
 }
 
 function checkSettings(code) {
@@ -146,7 +163,9 @@ function checkSettings(code) {
     Object.entries(contents).find(([kind]) => setting.endsWith(kind))?.[1] ?? "token",
   ]);
   const config = code.replaceAll("z6Mk…", someone.id.split(":").at(-1));
-  const variables = /^ *(backend|matrix_)/m.test(code) ? {} : { AGORA_BACKEND: "local-sqlite" };
+  const variables = /^ *(backend|matrix_homeserver_url)/m.test(code)
+    ? {}
+    : { AGORA_BACKEND: "local-sqlite" };
   load(config, Object.fromEntries(files), variables);
 }
 
@@ -155,9 +174,68 @@ const markdownIn = (folder) =>
     .filter((name) => name.endsWith(".md"))
     .map((name) => join(folder, name));
 
-// The changelog also names commands that are gone.
-for (const name of [...markdownIn("."), ...markdownIn("docs")]) {
-  if (name === "CHANGELOG.md") continue;
+// The changelog also names what is gone.
+const manual = [...markdownIn("."), ...markdownIn("docs")].filter(
+  (name) => name !== "CHANGELOG.md",
+);
+
+/** As GitHub makes them of headings. */
+const anchorsOf = (name) =>
+  [...read(name).prose.matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+
+test("every link leads to a file, and to a heading in it", () => {
+  const pages = [".", "docs", "clients/js", "clients/python"].flatMap(markdownIn);
+  const dead = pages.flatMap((page) =>
+    [...read(page).prose.matchAll(/]\((?!\w+:)([^)#]*)#?([^)]*)\)/g)]
+      .filter(([, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        return !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
+  );
+  assert.deepEqual(dead, []);
+});
+
+test("the manual names every key, and the last word of every route", async (t) => {
+  const keys = JSON.stringify(load('backend = "local-sqlite"')).match(/\w+(?=":)/g);
+  const { url } = await Relay.start(t);
+  const { paths } = await (await fetch(`${url}v1/openapi.json`)).json();
+  const routes = Object.keys(paths).map((path) =>
+    path.split("/").findLast((part) => /^\w/.test(part)),
+  );
+  const code = manual
+    .map(read)
+    .flatMap(({ blocks, spans }) => [...spans, ...blocks.map(({ code }) => code)]);
+  const words = new Set(
+    code.flatMap((text) => [/[\w.-]+/g, /\w+/g].flatMap((word) => text.match(word))),
+  );
+  const names = [...keys, ...routes];
+  assert.deepEqual(
+    names.filter((name) => !words.has(name)),
+    [],
+  );
+});
+
+test("the manual lists every metric of a Matrix relay and of a mirror", async (t) => {
+  const { relay } = await startMatrixRelay(t, []);
+  const mirror = await Relay.start(t, `role = "cache"\nupstream_url = "${relay.url}"`);
+  const scrapes = [relay, mirror].map(async ({ url }) => (await fetch(`${url}metrics`)).text());
+  const types = [...(await Promise.all(scrapes)).join("").matchAll(/^# TYPE agora_(\w+) (\w+)/gm)];
+  const names = types.map(([, name, type]) => (type === "counter" ? `${name}_total` : name));
+  const { spans } = read("docs/monitoring.md");
+  assert.ok(names.includes("mirror_topics") && names.includes("matrix_rooms_complete"));
+  assert.deepEqual(
+    names.filter((name) => !spans.includes(name)),
+    [],
+  );
+});
+
+for (const name of manual) {
   const { blocks, spans } = read(name);
   const inLanguage = (wanted) => blocks.filter(({ language }) => language === wanted);
   const notRun = inLanguage("sh").filter(
