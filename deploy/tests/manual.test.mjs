@@ -210,7 +210,7 @@ test("the manual names every key, and the last word of every route", async (t) =
   );
   const code = manual
     .map(read)
-    .flatMap(({ blocks, spans }) => [...spans, ...blocks.map(({ code }) => code)]);
+    .flatMap(({ blocks, spans }) => [...spans, ...blocks.map((one) => one.code)]);
   const words = new Set(
     code.flatMap((text) => [/[\w.-]+/g, /\w+/g].flatMap((word) => text.match(word))),
   );
