@@ -21,9 +21,6 @@ CREATE TABLE attachments (
 -- The rest converts the tables that came before. agora-matrix/src/rooms/layout.rs gives the form.
 
 INSERT INTO transport_state (space, key, value)
-SELECT 'mirror', CAST(topic AS BLOB), CAST(cursor AS BLOB) FROM mirror_cursors;
-
-INSERT INTO transport_state (space, key, value)
 SELECT 'matrix', CAST('summary' AS BLOB), CAST(json_object(
     'user_id', (SELECT user_id FROM matrix_account),
     'sync_token', (SELECT sync_token FROM matrix_account),
@@ -112,6 +109,7 @@ DROP VIEW author_bytes;
 DROP VIEW followed_rooms;
 DROP VIEW refused_carriers;
 DROP TABLE matrix_account;
+-- A mirror finds what it lacks by comparing, and needs no cursors.
 DROP TABLE mirror_cursors;
 DROP TABLE room_audit;
 DROP TABLE room_carriers;

@@ -19,6 +19,3 @@ CREATE TABLE set_spans (
     sum BLOB NOT NULL,
     PRIMARY KEY (topic, level, lower)
 ) STRICT, WITHOUT ROWID;
-
--- A mirror finds what it lacks by comparing, and has no cursor for each topic.
-DELETE FROM transport_state WHERE space = 'mirror';

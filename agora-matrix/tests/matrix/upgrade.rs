@@ -78,8 +78,6 @@ async fn rooms_keep_their_states_gaps_and_numbers() {
         value(&bench, "matrix.events", b"\0\0\0\0\0\0\0\x01$own").await["standing"],
         "traced"
     );
-    let cursor = bench.store.note("mirror", "wetter/köln".into()).await.unwrap();
-    assert_eq!(cursor.unwrap().value, "cursor");
 }
 
 #[tokio::test]

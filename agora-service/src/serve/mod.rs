@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use agora_core::vault::Vault;
 use agora_core::{Identity, Relay, RelayParts, SystemClock};
+use agora_http::tls::ServerCertificate;
 use agora_http::{Api, ApiParts, Exposure, Limits, Listener};
 use agora_peer::Peers;
 use agora_store::{DataDir, SqliteStore, SqliteVault};
@@ -55,17 +56,8 @@ impl Serve {
         let limits =
             Limits { trusted_proxies: settings.trusted_proxies.clone(), ..settings.limits.clone() }
                 .within(lifecycle::connections_available()?);
-        let mut listener =
-            Listener::bind(settings.listen, limits.for_listener()).with_context(|| {
-                format!(
-                    "cannot listen on {}; choose another address with --listen",
-                    settings.listen
-                )
-            })?;
+        let listener = listen(&settings, &limits, certificate.clone())?;
         let scheme = if certificate.is_some() { "https" } else { "http" };
-        if let Some(certificate) = certificate.clone() {
-            listener = listener.with_tls(certificate);
-        }
         let identity = identity(&settings, &data_dir)?;
         let vault_store = Arc::new(SqliteVault::open(&data_dir).await?);
         let store = Arc::new(SqliteStore::open(&data_dir).await?);
@@ -169,6 +161,20 @@ async fn keep_up(
     // An open stream would hold the listener's drain to its end.
     relay.end_subscriptions();
     ended.transpose().map(drop).context("the relay's upkeep has failed")
+}
+
+fn listen(
+    settings: &Settings,
+    limits: &Limits,
+    certificate: Option<Arc<ServerCertificate>>,
+) -> anyhow::Result<Listener> {
+    let listener = Listener::bind(settings.listen, limits.for_listener()).with_context(|| {
+        format!("cannot listen on {}; choose another address with --listen", settings.listen)
+    })?;
+    Ok(match certificate {
+        Some(certificate) => listener.with_tls(certificate),
+        None => listener,
+    })
 }
 
 fn exposure(settings: &Settings) -> Exposure {

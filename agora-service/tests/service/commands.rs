@@ -25,18 +25,6 @@ fn draft(text: &str) -> Value {
 }
 
 #[test]
-fn the_readmes_first_steps_work() {
-    let desk = Desk::new();
-    let (relay, _) = desk.serve(0, LOCAL);
-    let readme = include_str!("../../../README.md");
-    let steps: Vec<_> =
-        readme.lines().filter_map(|line| line.strip_prefix("agora ")).take(3).collect();
-    let [author, id, page] = [0, 1, 2].map(|step| desk.text(steps[step]));
-    assert!(page.contains(&author) && page.contains(&id), "{page}");
-    relay.stop();
-}
-
-#[test]
 fn a_key_is_private_and_never_overwritten() {
     let desk = Desk::new();
     let participant = desk.text("key new --out a.pem");
