@@ -1,5 +1,6 @@
 //! Carrying records to the upstream.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ const RETRY: Backoff =
 /// The longest `Retry-After` that is believed.
 const LONGEST_REST: Duration = Duration::from_mins(5);
 
+const REVIEW: Duration = Duration::from_secs(1);
+
 pub(crate) struct Submitter<'a> {
     relay: &'a Relay,
     upstream: &'a Remote,
@@ -33,6 +36,17 @@ impl<'a> Submitter<'a> {
         trouble: &'a Mutex<Option<String>>,
     ) -> Self {
         Self { relay, upstream, trouble, is_met: AtomicBool::new(false) }
+    }
+
+    /// What was held up may be erased or protected instead, and then no answer ends the trouble.
+    pub(crate) async fn review_trouble(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(REVIEW).await;
+            let is_troubled = self.trouble.lock().is_some();
+            if is_troubled && self.relay.store().backlog().await.is_ok_and(|all| all.pending == 0) {
+                self.note(None);
+            }
+        }
     }
 
     fn note(&self, trouble: Option<String>) {

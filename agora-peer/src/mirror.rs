@@ -54,6 +54,7 @@ impl Mirror {
         let forwarder = relay.forward(UPSTREAM, &courier);
         tokio::select! {
             never = forwarder.run() => never,
+            never = courier.review_trouble() => never,
             never = Box::pin(self.listed.run(&relay)) => never,
             never = Box::pin(self.used.run(&relay)) => never,
             never = self.unlisted.run(&relay, &self.used) => never,

@@ -146,16 +146,18 @@ impl Session<'_> {
     /// `Ok` if it is time for a new one.
     async fn run(self, changes: &mut watch::Receiver<Arc<Interest>>) -> Result<(), Failure> {
         let Self { peering, relay, transfer, interest } = self;
-        let Peering { role, remote, standing, .. } = peering;
+        let Peering { role, remote, direction, standing, .. } = peering;
         let Marks { theirs, ours, unreadable } = self.catch_up().await?;
         if *role == Role::Listed {
             mirror::move_cursors(relay, remote, standing, &theirs).await?;
         }
-        let mut tasks = Vec::new();
+        // A peer that is only pushed to has a stream too, and must not write here by it.
+        let (nothing, mut tasks) = (Interest::default(), Vec::new());
+        let pulled = if goes(*direction, THEIRS) { interest } else { &nothing };
         for (scope, cursor) in &theirs {
             let stream = live::open(remote, scope, Some(cursor)).await?;
             let keeps_cursor = *role == Role::Listed && !scope.topics().is_empty();
-            let pull = Pull { transfer, remote, interest, standing, scope, keeps_cursor };
+            let pull = Pull { transfer, remote, interest: pulled, standing, scope, keeps_cursor };
             tasks.push(pull.run(stream).boxed());
         }
         tasks.extend(ours.map(|log| live::push(transfer, relay, interest, log).boxed()));

@@ -23,6 +23,10 @@ struct State {
     /// The topics that it has caught up on, and follows.
     live: Option<Arc<Interest>>,
     failure: Option<Failure>,
+    /// The peer has answered since the last failure.
+    is_met: bool,
+    /// How often in a row it has answered, and then failed before it was caught up with.
+    relapses: u32,
     /// Why the peer's streams leave out topics that were named.
     unreadable: Tally,
     /// While a comparison is not over, what the one before it had found.
@@ -48,9 +52,12 @@ impl Standing {
         (state.earlier, state.compared_at) = (None, Some(now));
     }
 
-    /// The peer answers again. Any other failure stands until it is proved to be over.
+    /// The peer answers again, which ends an outage. Any other failure, and one that keeps coming
+    /// back, stands until it is proved to be over: an alert waits for a state that lasts.
     pub(crate) fn handle_met(&self) {
-        self.state.lock().failure.take_if(|failure| failure.is_outage());
+        let State { failure, is_met, relapses, .. } = &mut *self.state.lock();
+        *is_met = true;
+        failure.take_if(|failure| failure.is_outage() && *relapses < 2);
     }
 
     pub(crate) fn handle_live(&self, interest: Arc<Interest>, unreadable: Tally) {
@@ -61,7 +68,9 @@ impl Standing {
     /// Links break now and then, so it is trouble only if the next attempt fails too.
     pub(crate) fn handle_failure(&self, url: &str, failure: Failure) {
         let mut state = self.state.lock();
-        if state.live.take().is_some() && failure.is_outage() {
+        let (was_met, was_live) = (std::mem::take(&mut state.is_met), state.live.take().is_some());
+        state.relapses = if was_met && !was_live { state.relapses.saturating_add(1) } else { 0 };
+        if was_live && failure.is_outage() {
             return;
         }
         let cause = failure.to_string();
@@ -112,5 +121,30 @@ impl Standing {
             gone: found.gone,
             refused: found.refused,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use agora_http::client::ClientError;
+
+    use super::*;
+
+    #[test]
+    fn a_peer_that_answers_and_keeps_failing_stays_unreachable() {
+        let standing = Standing::default();
+        let fail = || {
+            let error = ClientError::Unreachable { relay: String::new(), cause: "silent".into() };
+            standing.handle_failure("", Failure::There(String::new(), error));
+        };
+        let fail_and_meet = || {
+            fail();
+            standing.handle_met();
+            standing.report(String::new(), Direction::Both).state
+        };
+        let (hopeful, lasting) = (PeerState::CatchingUp, PeerState::Unreachable);
+        assert_eq!([(); 4].map(|()| fail_and_meet()), [hopeful, hopeful, lasting, lasting]);
+        fail();
+        assert_eq!(fail_and_meet(), hopeful);
     }
 }

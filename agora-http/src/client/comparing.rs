@@ -1,6 +1,7 @@
 //! Asking a relay what it holds.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use agora_core::reconciliation::Message;
 use agora_core::{Lookup, PublicKey, Query, RawRecord, RecordId, Scope, Topic};
@@ -11,6 +12,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Client, ClientError, answer, garbled};
+
+/// So that a peer that has hung is tried again within 30 seconds.
+const MEETING_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Records are cut out as text, so that only the strict reader ever interprets them.
 #[derive(Deserialize)]
@@ -29,11 +33,15 @@ impl Client {
     /// or cannot attest a page with the pinned key.
     pub async fn meet(&self) -> Result<PublicKey, ClientError> {
         *self.learnt_key.lock() = None;
-        self.check_token().await?;
-        if self.pinned_key.is_some() {
-            self.raw_page(&Query::new(Scope::Prefix("private/".to_owned()))).await?;
-        }
-        self.relay_key().await
+        let meeting = async {
+            self.check_token().await?;
+            if self.pinned_key.is_some() {
+                self.raw_page(&Query::new(Scope::Prefix("private/".to_owned()))).await?;
+            }
+            self.relay_key().await
+        };
+        let late = |_| self.unreachable(format!("it gave none within {MEETING_TIMEOUT:?}"));
+        tokio::time::timeout(MEETING_TIMEOUT, meeting).await.map_err(late)?
     }
 
     /// As [`Client::protect`], for a topic that comes from a relay that protects it.

@@ -130,7 +130,8 @@ async fn an_honest_relay_passes_whatever_became_of_its_records() {
     assert_eq!(auditor.expect(&relay.client(), Verdict::Ok).await.counts, counts);
     auditor.only_new = false;
     let counts = EntryCounts { served: 701, flagged: 0, gone: 176, missing: 0, unlogged: 0 };
-    assert_eq!(auditor.expect(&relay.client(), Verdict::Ok).await.counts, counts);
+    let report = auditor.expect(&relay.client(), Verdict::Ok).await;
+    assert_eq!((report.counts, report.pruned), (counts, 1024));
 }
 
 #[tokio::test]
@@ -212,6 +213,20 @@ async fn a_rollback_is_a_fork_however_far_the_log_grows_again() {
             [5, size]
         );
     }
+}
+
+#[tokio::test]
+async fn a_rollback_is_a_fork_though_its_tiles_are_withheld() {
+    let (relay, mut auditor) = (TestRelay::start().await, Auditor::default());
+    fill(&relay, 0..3).await;
+    let (relay, rolled_back) = with_copy(relay).await;
+    fill(&relay, 3..4).await;
+    auditor.expect(&relay.client(), Verdict::Ok).await;
+    let (rolled_back, (empty, _)) = (Arc::new(rolled_back), holding(&[]).await);
+    let liar = two_faced(&rolled_back, &empty, &[".p/3", ".p/4"]);
+    auditor.expect(&liar, Verdict::Forked).await;
+    fill(&rolled_back, 9..10).await;
+    auditor.expect(&liar, Verdict::Forked).await;
 }
 
 #[tokio::test]

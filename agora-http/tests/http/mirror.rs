@@ -207,3 +207,18 @@ async fn a_mirror_of_itself_forwards_nothing_and_says_why() {
     eventually(async || status(&mirror).await["attention"].to_string().contains("itself")).await;
     assert_eq!(state(&mirror, id).await, "pending");
 }
+
+#[tokio::test]
+async fn forwarding_is_no_trouble_once_what_it_held_up_is_erased() {
+    let rule = json!({ "topic": "full", "max_count": 1, "pin_by_kind": ["comment"] });
+    let retention = settings(json!({ "rules": [rule] }));
+    let upstream = TestRelay::with_policy(Policy { retention, ..Policy::default() }).await;
+    upstream.publish(comment("full", 0)).await;
+    let mirror = TestRelay::with(mirroring(upstream.address)).await;
+    let id = mirror.publish(comment("full", 1)).await;
+    let waits =
+        async || status(&mirror).await["attention"].to_string().contains("Forwarding waits");
+    eventually(waits).await;
+    mirror.relay.moderate(id, Action::Erase).await.unwrap();
+    eventually(async || status(&mirror).await["status"] == "ok").await;
+}

@@ -1,16 +1,23 @@
 //! Peers and `agora sync`, between real relays.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use agora_core::plan::Action;
 use agora_core::policy::Policy;
 use agora_core::ports::{Direction, PeerList, PeerReport, PeerState};
 use agora_core::{RecordId, TopicPattern};
 use agora_http::client::Client;
-use agora_http::tls;
+use agora_http::{Limits, Listener, tls};
 use agora_peer::{Peer, SyncTerms};
+use axum::body::Body;
+use axum::http::{Method, Uri};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::fixture::{
     OPERATOR, Setup, TestRelay, answer, by, client_of, comment, eventually, key, refusal, settings,
@@ -162,4 +169,51 @@ async fn nothing_crosses_to_a_peer_with_another_key_than_the_pinned_one() {
     assert!(!holds(&theirs, mine).await);
     ours.peers.replace(pinned(0));
     arrival(&theirs, mine).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_that_has_hung_is_given_up_in_time_for_the_next_attempt() {
+    let hung = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = client_of(hung.local_addr().unwrap());
+    let met = tokio::time::timeout(Duration::from_secs(26), client.meet()).await;
+    assert!(met.unwrap().unwrap_err().is_transient());
+}
+
+/// `relay` behind a proxy that answers for every stream with `events`, and then ends it.
+fn streaming(relay: Arc<TestRelay>, events: String) -> SocketAddr {
+    let pass_on = move |method: Method, uri: Uri, body: Bytes| {
+        let (request, events) = (relay.request(method, &uri.to_string()), events.clone());
+        async move {
+            if uri.path().ends_with("/subscribe") {
+                // The end comes late, so that the events are dealt with first.
+                let end = tokio::time::sleep(Duration::from_millis(200)).map(|()| String::new());
+                let parts = stream::iter([events]).chain(stream::once(end));
+                return Body::from_stream(parts.map(Ok::<_, std::convert::Infallible>));
+            }
+            request.body(body).send().await.unwrap().bytes().await.unwrap().into()
+        }
+    };
+    let listener =
+        Listener::bind(([127, 0, 0, 1], 0).into(), Limits::default().for_listener()).unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(listener.serve(axum::Router::new().fallback(pass_on), CancellationToken::new()));
+    address
+}
+
+#[tokio::test]
+async fn a_peer_that_is_only_pushed_to_cannot_write_by_its_stream() {
+    let unasked = by(1, comment("t", "unasked"));
+    let events = format!(
+        "event: agora.cursor\ndata: x\n\nevent: agora.record\ndata: {}\n\n",
+        unasked.canonical()
+    );
+    let address = streaming(Arc::new(TestRelay::start().await), events);
+    let going = |direction| vec![Peer { direction, ..peer(address) }];
+    let ours = ours(Policy::default(), going(Direction::Push)).await;
+    for state in [PeerState::InStep, PeerState::CatchingUp] {
+        comes_to(&ours, state).await;
+    }
+    assert!(!holds(&ours, unasked.id()).await);
+    ours.peers.replace(going(Direction::Pull));
+    arrival(&ours, unasked.id()).await;
 }

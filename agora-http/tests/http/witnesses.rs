@@ -5,13 +5,15 @@ use std::sync::Arc;
 use agora_core::policy::Policy;
 use agora_core::ports::{Advance, NotCosigned, Step, Witness};
 use agora_core::tlog::{
-    AddCheckpoint, Checkpoint, Origin, Tiles, TreeHead, consistency_path, leaf_hash,
+    AddCheckpoint, Checkpoint, NoteKey, Origin, Tiles, TreeHead, consistency_path, leaf_hash,
 };
 use agora_core::{Cause, WitnessState};
 use agora_http::client::{RemoteWitness, Verdict};
 use agora_http::tls;
+use async_trait::async_trait;
 use futures_util::future::join_all;
 use serde_json::json;
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::audit::Auditor;
@@ -144,7 +146,7 @@ async fn public_logs_are_cosigned_as_they_grow_though_another_witness_is_silent(
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap()).parse().unwrap();
-    let silent_key = agora_core::tlog::NoteKey::of_witness(key(5).public());
+    let silent_key = NoteKey::of_witness(key(5).public());
     let silent_one =
         RemoteWitness::new(url, tls::trusting(None).unwrap(), silent_key.clone()).unwrap();
     let _asking = ask(&relay, vec![Arc::new(silent_one), remote(&witness)]);
@@ -154,7 +156,8 @@ async fn public_logs_are_cosigned_as_they_grow_though_another_witness_is_silent(
 
     let vkey = witness.relay.witness_key();
     assert!(relay.client().proof(first, true).await.unwrap().checkpoint.is_signed_by(&vkey));
-    Auditor::witnessing(vkey).expect(&relay.client(), Verdict::Ok).await;
+    let report = Auditor::witnessing(vkey).expect(&relay.client(), Verdict::Ok).await;
+    assert_eq!(report.cosigned, Some(300));
     Auditor::witnessing(silent_key).expect(&relay.client(), Verdict::Untrusted).await;
     assert_eq!(relay.relay.witnesses()[0].state, WitnessState::Failing);
     for key in ["staff", "local/a"] {
@@ -193,4 +196,48 @@ async fn a_witness_shows_a_rollback_until_the_log_is_reset() {
     rolled_back.relay.reset_log(&topic("t")).await.unwrap();
     until_witnessed(&rolled_back, 13).await;
     eventually(async || status().await["status"] == "ok").await;
+}
+
+/// A witness whose requests each wait on the way until they are let through.
+struct Delayed {
+    witness: Arc<RemoteWitness>,
+    waiting: Semaphore,
+    let_through: Semaphore,
+}
+
+#[async_trait]
+impl Witness for Delayed {
+    fn url(&self) -> &str {
+        self.witness.url()
+    }
+
+    fn key(&self) -> &NoteKey {
+        self.witness.key()
+    }
+
+    async fn add_checkpoint(&self, request: &AddCheckpoint) -> Result<String, NotCosigned> {
+        self.waiting.add_permits(1);
+        self.let_through.acquire().await.unwrap().forget();
+        self.witness.add_checkpoint(request).await
+    }
+}
+
+#[tokio::test]
+async fn a_later_checkpoint_that_a_reader_brings_the_witness_first_is_no_rollback() {
+    let (relay, witness) = (TestRelay::start().await, start_witness(None).await);
+    fill(&relay, 0..3).await;
+    let [waiting, let_through] = [0; 2].map(Semaphore::new);
+    let delayed = Arc::new(Delayed { witness: remote(&witness), waiting, let_through });
+    let _asking = ask(&relay, vec![delayed.clone()]);
+    delayed.waiting.acquire().await.unwrap().forget();
+    fill(&relay, 3..5).await;
+    let checkpoint = log_of(&relay).await.checkpoint;
+    let brought = AddCheckpoint { old: 0, hashes: Vec::new(), checkpoint };
+    delayed.witness.add_checkpoint(&brought).await.unwrap();
+
+    delayed.let_through.add_permits(1);
+    delayed.waiting.acquire().await.unwrap().forget();
+    assert_eq!(relay.relay.witnesses()[0].conflicts, []);
+    delayed.let_through.add_permits(100);
+    until_witnessed(&relay, 5).await;
 }

@@ -67,6 +67,7 @@ impl SyncCommand {
             relay_key: self.peer_key,
             ..PeerSettings::at(self.peer)
         };
+        let theirs = peer.client()?;
         let terms =
             SyncTerms { topics: self.topics, direction: self.direction, is_dry: self.dry_run };
         let (tally, bar) = (watch::Sender::default(), progress(None, "")?);
@@ -77,7 +78,7 @@ impl SyncCommand {
             }
         };
         let synced = tokio::select! {
-            synced = Box::pin(agora_peer::sync(ours, peer.client()?, terms, &tally)) => synced,
+            synced = Box::pin(agora_peer::sync(ours.clone(), theirs.clone(), terms, &tally)) => synced,
             never = drawing => never,
         };
         bar.finish_and_clear();
@@ -90,6 +91,14 @@ impl SyncCommand {
         }
         tally.reasons().for_each(output::notice);
         synced?;
+        // A restored copy has its original's key, so this is no error.
+        if ours.relay_key().await? == theirs.relay_key().await? {
+            output::notice(format_args!(
+                "warning: {} and {} have the same key, so one relay may have been compared with itself",
+                ours.url(),
+                theirs.url()
+            ));
+        }
         ensure!(tally.refused == 0, "the relays still differ, since not all was taken");
         ensure!(!self.dry_run || tally.pulled + tally.pushed == 0, "the relays differ");
         Ok(())

@@ -63,6 +63,9 @@ fn an_audit_remembers_each_topic_and_keeps_the_evidence_of_a_fork() {
     assert_eq!(desk.text("audit 'news/*' --state seen").matches("ok  news/").count(), 2);
     desk.fail("audit 'nwes/*' --state seen", "no topic matches");
     desk.fail("audit news/a --state me.pem", "is not an audit's state");
+    let seen = fs::read_to_string(desk.path("seen")).unwrap();
+    desk.write("edited", seen.replace(r"\n2\n", r"\n3\n"));
+    desk.fail("audit news/a --state edited", "what it keeps of news/a is damaged");
     relay.stop();
 
     let (_relay, _) = desk.serve(0, &format!("{LOCAL} --data-dir copy"));

@@ -42,6 +42,8 @@ fn sync_says_what_would_move_and_what_did() {
     );
     let told = here.text(&format!("sync {url}"));
     assert_eq!(told, "1 topic: 0 pulled, 1 pushed, 0 withheld, 0 gone, 0 refused");
+    let warned = there.agora(&format!("sync {url}")).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&warned).contains("compared with itself"));
 }
 
 #[test]

@@ -191,6 +191,11 @@ impl Relay {
             return Ok(Err(match answer.unwrap_or_else(silent) {
                 Ok(lines) => return Ok(Ok(lines)),
                 Err(NotCosigned::Holds(size)) if size > log.size => {
+                    // Anyone may bring a witness a checkpoint, also a later one than this.
+                    let now = self.store.log_of_epoch(log.epoch).await?;
+                    if now.is_none_or(|now| size <= now.size) {
+                        return Err(Unavailable::Changed);
+                    }
                     Failure::Conflict("a larger tree, so this store was rolled back")
                 }
                 Err(NotCosigned::Holds(size)) if (1..log.first_index).contains(&size) => {

@@ -138,15 +138,15 @@ impl<'a> Attempt<'a> {
             .resume_cursor;
         let log = self.read_log().await?;
         self.report.size = log.as_ref().map_or(0, Log::size);
+        self.report.pruned = log.as_ref().map_or(0, |log| log.told.first_index);
         let witnessed = self.witnessed(log.as_ref())?;
         let last = self.tied_to(log.as_ref())?;
 
         let mut comparison = Comparison::new(self.client, topic, query, self.progress);
         if let Some(log) = &log {
-            let mut tree = Tree::open(self.client, log).await?;
-            for earlier in last.map(|last| &last.checkpoint).into_iter().chain(witnessed) {
-                tree.check_extends(earlier).await?;
-            }
+            let earlier = last.map(|last| &last.checkpoint).into_iter().chain(witnessed);
+            let mut tree = Tree::open(self.client, log, &Vec::from_iter(earlier)).await?;
+            self.report.cosigned = witnessed.map(|witnessed| witnessed.head().size);
             self.report.extends = last.map(|last| last.checkpoint.head().size);
             let since = last.filter(|_| only_new);
             comparison.run(Some(&mut tree), since).await?;
@@ -161,8 +161,7 @@ impl<'a> Attempt<'a> {
             if let Some((then, now)) =
                 log.as_ref().zip(now).filter(|(then, now)| then.origin == now.origin)
             {
-                let mut tree = Tree::open(self.client, &now).await?;
-                tree.check_extends(&then.told.checkpoint).await?;
+                let mut tree = Tree::open(self.client, &now, &[&then.told.checkpoint]).await?;
                 comparison.find_strays(&mut tree).await?;
             }
         }

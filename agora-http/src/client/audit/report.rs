@@ -59,6 +59,11 @@ pub struct AuditReport {
     pub topic: Topic,
     /// How many entries its log has had.
     pub size: u64,
+    /// How many of them the relay says that it has pruned. Nobody can check those.
+    pub pruned: u64,
+    /// If witnesses were named, how many of them those have cosigned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cosigned: Option<u64>,
     /// In a word.
     pub verdict: Verdict,
     /// Zero, unless the log was sound enough for its records to be looked at.
@@ -82,6 +87,8 @@ impl AuditReport {
         Self {
             topic: topic.clone(),
             size: 0,
+            pruned: 0,
+            cosigned: None,
             verdict: Verdict::Ok,
             counts: EntryCounts::default(),
             findings: Vec::new(),

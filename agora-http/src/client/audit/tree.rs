@@ -20,8 +20,19 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub(super) async fn open(client: &'a Client, log: &'a Log) -> Result<Self, Stop> {
+    /// The tree of `log`, which must extend each of `earlier`.
+    pub(super) async fn open(
+        client: &'a Client,
+        log: &'a Log,
+        earlier: &[&Checkpoint],
+    ) -> Result<Self, Stop> {
         let mut tree = Self { client, log, checked: BTreeMap::new() };
+        // These need no tile, so a relay cannot escape their verdict by withholding one.
+        let (no_smaller, smaller): (Vec<_>, Vec<_>) =
+            earlier.iter().copied().partition(|old| old.head().size >= log.size());
+        if let Some(old) = no_smaller.iter().find(|old| old.head() != log.told.checkpoint.head()) {
+            return Err(tree.fork(old));
+        }
         for id in TileId::covering([&(0..log.size())], log.size()) {
             let tile = tree.fetch_hashes(id).await?;
             tree.checked.insert(id, tile);
@@ -29,27 +40,17 @@ impl<'a> Tree<'a> {
         if tree.root_at(log.size()).await? != Some(log.told.checkpoint.head().root) {
             return Err(tree.misfit());
         }
+        for old in smaller {
+            if tree.root_at(old.head().size).await? != Some(old.head().root) {
+                return Err(tree.fork(old));
+            }
+        }
         Ok(tree)
     }
 
     /// Those of its entries that are not pruned.
     pub(super) fn indexes(&self) -> Range<u64> {
         self.log.told.first_index..self.log.size()
-    }
-
-    pub(super) async fn check_extends(&mut self, earlier: &Checkpoint) -> Result<(), Stop> {
-        let (old, size) = (earlier.head(), self.log.size());
-        let why = if old.size > size {
-            format!("the log has {size} entries, after the relay has signed for {}", old.size)
-        } else if self.root_at(old.size).await? == Some(old.root) {
-            return Ok(());
-        } else {
-            format!(
-                "the log's first {} entries are not those that the relay has signed for",
-                old.size
-            )
-        };
-        Err(Stop::Forked(why, vec![earlier.clone(), self.log.told.checkpoint.clone()]))
     }
 
     /// The entries of the tile `number`, which must be in the tree.
@@ -105,6 +106,16 @@ impl<'a> Tree<'a> {
             }
             other => other.into(),
         })
+    }
+
+    fn fork(&self, earlier: &Checkpoint) -> Stop {
+        let (old, size) = (earlier.head().size, self.log.size());
+        let why = if old > size {
+            format!("the log has {size} entries, after the relay has signed for {old}")
+        } else {
+            format!("the log's first {old} entries are not those that the relay has signed for")
+        };
+        Stop::Forked(why, vec![earlier.clone(), self.log.told.checkpoint.clone()])
     }
 
     fn misfit(&self) -> Stop {

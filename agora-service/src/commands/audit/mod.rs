@@ -127,7 +127,7 @@ impl AuditCommand {
     }
 
     fn describe(&self, report: &AuditReport) -> Vec<String> {
-        let AuditReport { size, verdict, extends, .. } = *report;
+        let AuditReport { size, pruned, cosigned, verdict, extends, .. } = *report;
         let EntryCounts { served, flagged, gone, missing, unlogged } = report.counts;
         let mut lines = Vec::new();
         if verdict == Verdict::Ok && size == 0 {
@@ -140,11 +140,15 @@ impl AuditCommand {
             lines.extend(
                 (size > 0).then(|| format!("The relay has signed a log of size {size}. {history}")),
             );
-            lines.extend(
-                self.witness
-                    .iter()
-                    .map(|key| format!("It extends what {} has cosigned.", key.name())),
-            );
+            if let Some(old) = cosigned {
+                lines.extend(self.witness.iter().map(|key| {
+                    format!("It extends the one of size {old} that {} has cosigned.", key.name())
+                }));
+            }
+            if pruned > 0 {
+                lines
+                    .push(format!("Its first {pruned} entries are pruned, and cannot be checked."));
+            }
             lines.push(format!(
                 "Entries checked: {served} served, {flagged} flagged, {gone} gone, {missing} missing. \
                  Records outside the log: {unlogged}."

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use agora_core::tlog::Origin;
 use agora_core::{Digest, PublicKey, Topic, b64};
 use agora_http::client::{AuditReport, Audited, Verdict};
 use anyhow::Context;
@@ -21,6 +22,21 @@ const SAVING_INTERVAL: Duration = Duration::from_secs(5);
 struct State {
     relay_key: Option<PublicKey>,
     topics: BTreeMap<Topic, Audited>,
+}
+
+impl State {
+    fn read(text: &str) -> anyhow::Result<Self> {
+        let state: Self = serde_json::from_str(text)?;
+        // A damaged checkpoint would have an honest relay accused of a fork.
+        for (topic, Audited { checkpoint, .. }) in &state.topics {
+            let check = || {
+                let Origin { relay, .. } = checkpoint.origin().parse()?;
+                anyhow::Ok(checkpoint.verify(Some(topic), relay)?)
+            };
+            check().with_context(|| format!("what it keeps of {topic} is damaged"))?;
+        }
+        Ok(state)
+    }
 }
 
 pub(super) struct StateFile {
@@ -46,7 +62,7 @@ impl StateFile {
         };
         let state = match text.trim_start_matches('\u{feff}').trim() {
             "" => State::default(),
-            text => serde_json::from_str(text).with_context(|| {
+            text => State::read(text).with_context(|| {
                 format!("{} is not an audit's state, and is left as it is", path.display())
             })?,
         };
