@@ -11,11 +11,11 @@ use sqlx::Connection;
 use crate::backup::back_up;
 use crate::data_dir::{self, DataDir, make_private_folder, sync};
 use crate::database::{
-    Database, Format, Inspection, RECORDS, VAULT, beside, fold_log, no_uri, put_in_place,
+    Database, Format, Inspection, RECORDS, VAULT, beside, fold_log, put_in_place,
 };
 use crate::error::OpenError;
 use crate::store::SqliteStore;
-use crate::{decisions, facts};
+use crate::{decisions, facts, vault};
 
 /// Which of a directory's decisions a restore may give up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,31 +112,15 @@ async fn carry_over(
     old.close().await
 }
 
-/// An entry that was deleted and then stored again stays. One that was purged is purged again, so
-/// that nobody can undelete it.
 async fn carry_over_deletions(
     old: Option<Inspection>,
     Database { mut writer, path, .. }: Database,
     now: Timestamp,
 ) -> Result<(), OpenError> {
-    if let Some(old) = old {
-        let delete = sqlx::query(
-            "ATTACH CAST($1 AS TEXT) AS old;
-             UPDATE main.entries AS e SET deleted_at = $2
-             WHERE deleted_at IS NULL AND handle IN old.deletions AND NOT EXISTS (
-                 SELECT 1 FROM old.entries WHERE subject = e.subject AND artifact = e.artifact
-                     AND digest = e.digest AND deleted_at IS NULL);
-             INSERT OR IGNORE INTO main.deletions SELECT handle FROM old.deletions
-             WHERE handle NOT IN (SELECT handle FROM main.entries WHERE deleted_at IS NULL);
-             DELETE FROM main.entries WHERE deleted_at IS NOT NULL AND handle IN old.deletions
-                 AND handle NOT IN (SELECT handle FROM old.entries);
-             DETACH old",
-        );
-        let delete = delete
-            .bind(no_uri(&old.path).into_os_string().into_encoded_bytes())
-            .bind(now.as_millisecond());
+    if let Some(mut old) = old {
         let unreadable = |error| OpenError::Decisions(Box::new(OpenError::sql(&old.path, error)));
-        delete.execute(&mut writer).await.map_err(unreadable)?;
+        let carried = vault::restore::carry_over(&mut writer, &mut old.connection, &old.path, now);
+        carried.await.map_err(unreadable)?;
         old.close().await?;
     }
     writer.close().await.map_err(|error| OpenError::sql(&path, error))

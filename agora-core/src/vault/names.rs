@@ -49,6 +49,8 @@ impl fmt::Display for VaultSubject {
 
 text_type!(VaultSubject);
 
+const RANDOM_PREFIX: &str = "artifact:";
+
 /// An entry's `artifact/id`. Whoever knows it can look the ciphertext up.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ArtifactId(Box<str>);
@@ -56,7 +58,12 @@ pub struct ArtifactId(Box<str>);
 impl ArtifactId {
     /// An id that nobody can guess.
     pub fn random() -> Self {
-        Self(format!("artifact:{}", hex::encode(crate::random_bytes::<16>())).into())
+        Self(format!("{RANDOM_PREFIX}{}", hex::encode(crate::random_bytes::<16>())).into())
+    }
+
+    /// Whether it has the form that [`Self::random`] gives.
+    pub fn looks_random(&self) -> bool {
+        self.0.strip_prefix(RANDOM_PREFIX).is_some_and(|rest| hex::decode(rest).is_ok())
     }
 
     /// The id.

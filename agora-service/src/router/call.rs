@@ -1,6 +1,6 @@
 //! `agora router call`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agora_router::{CallError, Lookup};
 use anyhow::anyhow;
@@ -25,10 +25,12 @@ pub(crate) struct Call {
 impl Call {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let body = self.body.read()?;
-        let endpoint = self.caller.connect().await?;
+        let started = Instant::now();
+        let endpoint = self.caller.connect_within(self.timeout).await?;
         let callee = endpoint.registry.card(&self.to).await?;
         let (name, timeout) = (callee.name(), humantime::format_duration(self.timeout));
-        let answer = endpoint.router.call(&endpoint.agent, &callee, &body, self.timeout).await;
+        let left = self.timeout.saturating_sub(started.elapsed());
+        let answer = endpoint.router.call(&endpoint.agent, &callee, &body, left).await;
         output::bytes(&answer.map_err(|error| match error {
             CallError::Router(error) => endpoint.explain(error),
             CallError::Failed(why) => anyhow!("{name} failed: {:.2000}", output::printable(&why)),

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agora_router::{
     AdmissionToken, Agent, AgentCard, ClientError, Lookup, Origin, PrivateKey, PublicKey, Refusal,
@@ -20,6 +20,7 @@ pub(super) const ADMISSION_TOKEN_FILE: &str = "SHARNESS_ADMISSION_TOKEN_FILE";
 const CALL_TIME: Duration = Duration::from_secs(15);
 /// The Router's hold, and the time of a call besides.
 const POLL_TIME: Duration = Duration::from_secs(40);
+const LOOKUP_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct BodyOptions {
@@ -56,7 +57,7 @@ pub(super) struct RegistryOptions {
 impl RegistryOptions {
     pub(super) fn connect(self) -> Registry {
         let client = RegistryClient::new(self.registry.clone(), self.registry_key, CALL_TIME);
-        Registry { client, origin: self.registry }
+        Registry { client, origin: self.registry, since: Instant::now(), patience: Duration::ZERO }
     }
 }
 
@@ -64,11 +65,21 @@ impl RegistryOptions {
 pub(super) struct Registry {
     pub(super) client: RegistryClient,
     origin: Origin,
+    since: Instant,
+    /// For how long an outage is waited out.
+    patience: Duration,
 }
 
 impl Registry {
     pub(super) async fn card(&self, agent: &Lookup) -> anyhow::Result<AgentCard> {
-        let found = self.client.lookup(agent).await.map_err(|error| self.explain(error))?;
+        let found = loop {
+            match self.client.lookup(agent).await {
+                Err(error) if error.is_transient() && self.since.elapsed() < self.patience => {
+                    tokio::time::sleep(LOOKUP_PAUSE).await;
+                }
+                answer => break answer.map_err(|error| self.explain(error))?,
+            }
+        };
         found.with_context(|| format!("the Registry at {} has no agent {agent}", self.origin))
     }
 
@@ -110,7 +121,12 @@ pub(super) struct Endpoint {
 
 impl AgentOptions {
     pub(super) async fn connect(self) -> anyhow::Result<Endpoint> {
-        let mut registry = self.registry.connect();
+        self.connect_within(Duration::ZERO).await
+    }
+
+    /// For so long, look-ups wait for a Registry that is out of reach.
+    pub(super) async fn connect_within(self, patience: Duration) -> anyhow::Result<Endpoint> {
+        let mut registry = Registry { patience, ..self.registry.connect() };
         if let Ok(folders) = etcetera::choose_base_strategy() {
             registry.client =
                 registry.client.keeping_cards_in(&folders.cache_dir().join("agora/cards"));

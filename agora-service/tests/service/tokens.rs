@@ -134,11 +134,17 @@ fn a_token_keeps_to_its_vault_subjects_and_its_deletions_are_logged() {
     assert_eq!(vault("laptop", "GET", "yours/artifacts"), 403);
     assert_eq!(vault("laptop", "POST", "mine/artifacts"), 403);
     assert_eq!(vault("camera", "PUT", "mine/artifacts/artifact:a?replaces=x"), 403);
+    assert_eq!(vault("laptop", "PUT", "mine/artifacts/artifact:a/undelete"), 403);
     assert_eq!(vault("camera", "GET", "mine/artifacts"), 403);
+    assert_eq!(vault("camera", "GET", "mine/deleted"), 403);
+    assert_eq!(vault("laptop", "GET", "yours/deleted"), 403);
     for (token, entry, status) in [
         ("laptop", "yours/artifacts/artifact:a", 403),
         ("camera", "mine/artifacts/artifact:b", 403),
         ("laptop", "mine/artifacts/artifact:c", 404),
+        ("laptop", "yours/deleted/artifact:a", 403),
+        ("camera", "mine/deleted/artifact:b", 403),
+        ("laptop", "mine/deleted/artifact:c", 204),
     ] {
         assert_eq!(vault(token, "DELETE", entry), status);
         let logged: Value = serde_json::from_str(&relay.stderr.wait_for(entry)).unwrap();

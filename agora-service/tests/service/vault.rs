@@ -88,5 +88,6 @@ fn a_passport_stands_in_for_a_token() {
     desk.write("passport", desk.text(&issue));
     desk.text("vault put agora-vault:s notes --key b.pem --passport passport --id n:1");
     desk.fail("vault put agora-vault:s notes --key c.pem --passport passport", "unauthorized");
-    desk.fail("vault delete agora-vault:s n:1 --key b.pem --passport passport", "unauthorized");
+    desk.fail("vault delete agora-vault:s n:1 --key b.pem --passport passport", "operation delete");
+    desk.fail("vault get notes --key b.pem --passport passport", "operation list");
 }

@@ -7,12 +7,20 @@ use sqlx::{FromRow, SqliteConnection};
 use super::read::EntryRow;
 use crate::findings::Audit;
 
-const RULES: [(&str, &str); 5] = [
+const RULES: [(&str, &str); 6] = [
+    (
+        "the vault has a part of neither a file nor an upload",
+        "SELECT count(*) FROM entries AS member WHERE deleted_at IS NULL AND part IS NOT NULL
+             AND (subject, bundle) NOT IN (SELECT subject, bundle FROM uploads) AND NOT EXISTS (
+                 SELECT 1 FROM entries WHERE subject = member.subject AND bundle = member.bundle
+                     AND deleted_at IS NULL AND part IS NULL)",
+    ),
+    // A deleted one too, unless it is erased and so dated before all time.
     (
         "a file in the vault lacks some of its parts",
-        "SELECT count(*) FROM entries AS head WHERE deleted_at IS NULL AND parts <> (
-             SELECT count(*) FROM entries WHERE subject = head.subject AND bundle = head.bundle
-                 AND deleted_at IS NULL AND part < head.parts)",
+        "SELECT count(*) FROM entries AS head WHERE coalesce(deleted_at, 0) >= 0 AND parts <> (
+             SELECT count(DISTINCT part) FROM entries WHERE subject = head.subject
+                 AND bundle = head.bundle AND deleted_at IS head.deleted_at AND part < head.parts)",
     ),
     (
         "a deleted vault entry is not remembered as such",

@@ -65,17 +65,20 @@ pub(super) async fn put(
             .execute(&mut *db)
             .await?;
     }
-    insert(db, subject, entry, role, now).await?.described().map(Put::New)
+    insert(db, Handle::from_be_bytes(random_bytes()), subject, entry, now)
+        .await?
+        .described()
+        .map(Put::New)
 }
 
-async fn insert(
+pub(super) async fn insert(
     db: &mut SqliteConnection,
+    handle: Handle,
     subject: &VaultSubject,
     entry: &Entry,
-    role: RoleColumns,
     now: Timestamp,
 ) -> sqlx::Result<EntryRow> {
-    let (handle, outline) = (Handle::from_be_bytes(random_bytes()), entry.outline());
+    let (role, outline) = (RoleColumns::from(entry.role()), entry.outline());
     sqlx::query("INSERT INTO bodies (handle, outline, body) VALUES (?, ?, ?)")
         .bind(handle)
         .bind(&outline)

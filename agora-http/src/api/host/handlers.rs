@@ -16,7 +16,7 @@ use super::read_body;
 use crate::api::error::Answer;
 use crate::api::vault::DEFAULT_LIMIT;
 use crate::api::vault::bodies::{Item, ItemList, SealedEntry};
-use crate::api::{Api, Routes, Shared, json_text};
+use crate::api::{Api, Routes, Shared, audit, json_text};
 
 /// For all of a request but its entry.
 const NAMES_BYTES: usize = 16 << 10;
@@ -114,6 +114,7 @@ async fn invoke_get(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
 )]
 async fn invoke_delete(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<Deleted>> {
     let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
+    audit::daemon_deletes(&subject, &artifact);
     api.vault.delete(&subject, &artifact).await?;
     Ok(Json(Deleted { deleted: true }))
 }

@@ -23,8 +23,8 @@ impl Delete {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let ((opened, word), writers) = (self.target.open()?, &self.target.writers);
         let vault = &opened.vault;
-        // By its id first, which needs no right to read.
-        if let Ok(id) = word.parse()
+        // By its id first, which needs no key.
+        if let Some(id) = opened.as_id(&word).await?
             && unless_missing(vault.delete(&id).await)?.is_some()
         {
             return if self.forever { Ok(vault.erase(&id).await?) } else { Ok(()) };
@@ -39,9 +39,12 @@ impl Delete {
                     ids.push(item.id);
                 }
             }
+            // A backup that delays the wiping of one must not leave the next to be undeleted.
+            let mut erased = Ok(());
             for id in &ids {
-                vault.erase(id).await?;
+                erased = erased.and(vault.erase(id).await);
             }
+            erased?;
         }
         if ids.is_empty() { Err(opened.missing("file", &word)) } else { Ok(()) }
     }

@@ -166,9 +166,7 @@ impl Opened {
                 }
                 Ok(())
             });
-            search
-                .await
-                .with_context(|| format!("cannot look for a file named {}", quoted(name)))?;
+            search.await.with_context(|| cannot_look_for(name))?;
         }
         if ids.len() > 1 {
             let some: Vec<_> = ids.iter().take(10).map(ArtifactId::as_str).collect();
@@ -178,9 +176,31 @@ impl Opened {
         Ok(ids.pop())
     }
 
+    /// `word` as an id to ask the relay for. It may be a file's name, which the relay must not
+    /// learn, so it is first looked for in the list.
+    pub(super) async fn as_id(&self, word: &str) -> anyhow::Result<Option<ArtifactId>> {
+        let Ok(id) = word.parse::<ArtifactId>() else { return Ok(None) };
+        if id.looks_random() {
+            return Ok(Some(id));
+        }
+        let mut is_listed = false;
+        let search = self.for_each(Which::Present, async |item| {
+            is_listed |= item.id == id;
+            Ok(())
+        });
+        let Err(error) = search.await else { return Ok(is_listed.then_some(id)) };
+        let may_not_list =
+            matches!(error.downcast_ref(), Some(ClientError::Refused(no)) if !no.is_transient());
+        // Ids usually have a colon, and names seldom.
+        if may_not_list && word.contains(':') {
+            return Ok(Some(id));
+        }
+        Err(error.context(cannot_look_for(word)))
+    }
+
     /// The entry with the artifact id `word`, or else the file with that name.
     pub(super) async fn fetch(&self, word: &str, writers: &Writers) -> anyhow::Result<Entry> {
-        if let Ok(id) = word.parse()
+        if let Some(id) = self.as_id(word).await?
             && let Some(entry) = unless_missing(self.vault.get(&id).await)?
         {
             return Ok(entry);
@@ -197,6 +217,10 @@ impl Opened {
         };
         anyhow!("the vault has no {what} with the name or id {} (not_found); {hint}", quoted(word))
     }
+}
+
+fn cannot_look_for(name: &str) -> String {
+    format!("cannot look for a file named {}", quoted(name))
 }
 
 pub(super) fn unless_missing<T>(result: Result<T, ClientError>) -> Result<Option<T>, ClientError> {

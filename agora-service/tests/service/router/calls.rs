@@ -1,6 +1,11 @@
 //! A coordinator and its workers, through the failures of both servers.
 
+use std::net::TcpListener;
+
 use super::*;
+use crate::chores::example;
+
+const MANUAL: &str = include_str!("../../../../docs/router-calls.md");
 
 /// Says who asked what, and notes each run in `runs`.
 const WORK: &str = r#"'read -r job; echo "$job" >>runs; echo "$CALL_FROM $job"'"#;
@@ -55,6 +60,33 @@ impl Site {
         listen.stderr.wait_for("listening as");
         listen
     }
+}
+
+#[test]
+fn the_manuals_first_calls_outlast_a_kill_of_both_servers() {
+    let desk = Desk::new();
+    let lines: Vec<_> = example(MANUAL, "A coordinator and two workers", "sh").lines().collect();
+    let ["agora router dev", settings, register, upper, counter, shout, count] =
+        lines.iter().map(|line| line.split('#').next().unwrap().trim()).collect::<Vec<_>>()[..]
+    else {
+        panic!("{lines:?}")
+    };
+    let terminal = |line: &str| Process::start(desk.shell(&format!("{settings}; exec {line}")));
+    let (dev, ports) = desk.dev([0, 0]);
+    assert!(desk.shell(&format!("{settings}; {register}")).output().unwrap().status.success());
+    let workers = [upper, counter].map(terminal);
+    for worker in &workers {
+        worker.stderr.wait_for("listening as");
+    }
+
+    // No card of the coordinator is kept yet, and its first look-up is cut off.
+    drop(dev);
+    let dying = TcpListener::bind(("127.0.0.1", ports[1])).unwrap();
+    let counted = terminal(count);
+    drop((dying.accept().unwrap(), dying));
+    let _dev = desk.dev(ports);
+    assert_eq!(counted.stdout.next().trim(), "3");
+    assert_eq!(terminal(shout).stdout.next(), "RAIN UNTIL NOON");
 }
 
 #[test]

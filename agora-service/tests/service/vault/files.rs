@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 use agora_core::vault::{MAX_PLAINTEXT_BYTES, PART_BYTES};
 
 use super::*;
+use crate::chores::{example, follow};
 use crate::fixture::{PATIENCE, Process};
+
+const MANUAL: &str = include_str!("../../../../docs/vault.md");
 
 impl Desk {
     /// A vault command of the holder of `a.pem`.
@@ -32,6 +35,37 @@ impl Desk {
             assert!(started.elapsed() < PATIENCE, "the vault does not come to {count} entries");
             thread::sleep(Duration::from_millis(100));
         }
+    }
+}
+
+#[test]
+fn the_manual_holds_through_a_kill_and_the_log_names_the_token_but_never_a_file() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, "--backend local-sqlite");
+    desk.write("notes.txt", "private");
+    let keeping = example(MANUAL, "Keeping files", "sh");
+    follow(&desk, keeping);
+    assert_eq!(fs::read(desk.path("copy.txt")).unwrap(), b"private");
+    drop(relay);
+
+    let (relay, _) = desk.serve(0, "--backend local-sqlite");
+    let settings = keeping.lines().find(|line| line.starts_with("export")).unwrap();
+    let run = |script: &str| follow(&desk, &format!("{settings}\n{script}"));
+    let listed: Value = run("agora vault list --json").parse().unwrap();
+    assert!(run(example(MANUAL, "Sharing", "sh")).starts_with("private"));
+    assert!(run(example(MANUAL, "Deleting and recovering", "sh")).contains("you  notes.txt"));
+    assert_eq!(run("agora vault list; agora vault list --deleted"), "");
+
+    let (subject, id) = (run("agora vault subject"), listed["artifact/id"].as_str().unwrap());
+    let vault = format!("/v1/agora/vaults/{}", subject.trim());
+    let replace = format!("PUT {vault}/artifacts/{id}?replaces=");
+    let delete = format!("DELETE {vault}/artifacts/{id}");
+    let undelete = format!("PUT {vault}/artifacts/{id}/undelete");
+    let erase = format!("DELETE {vault}/deleted/{id}");
+    for request in [&replace, &replace, &delete, &undelete, &delete, &erase] {
+        let logged: Value = relay.stderr.wait_for(r#""target":"audit""#).parse().unwrap();
+        assert!(logged["request"].as_str().unwrap().starts_with(request), "{logged}");
+        assert_eq!(logged["by"], "laptop");
     }
 }
 
@@ -119,7 +153,7 @@ fn a_strangers_file_neither_answers_to_my_name_nor_hands_down_its_readers() {
 fn a_passport_names_the_subject_and_replacing_takes_the_right_to_delete() {
     let (desk, [issuer, holder, _]) = desk_with_keys();
     desk.write("agora.toml", format!("[vault]\ntrusted_issuers = [\"{issuer}\"]"));
-    let (_relay, _) = desk.serve(0, "--backend local-sqlite --config agora.toml");
+    let (relay, _) = desk.serve(0, "--backend local-sqlite --config agora.toml");
     for (file, allow) in [("some", "put,list,get"), ("all", "put,list,get,delete")] {
         let issue = format!("vault passport agora-vault:s --key a.pem --holder {holder}");
         desk.write(file, desk.text(&format!("{issue} --allow {allow}")));
@@ -131,6 +165,7 @@ fn a_passport_names_the_subject_and_replacing_takes_the_right_to_delete() {
         desk.fail(&format!("vault {command} --key b.pem --passport some"), "operation delete");
         desk.text(&format!("vault {command} --key b.pem --passport all"));
     }
+    assert!(relay.stderr.wait_for("DELETE").contains(&format!(r#""by":"{holder}""#)));
     assert_eq!(desk.text(&format!("vault list agora-vault:s --deleted {TOKEN}")), "");
 }
 

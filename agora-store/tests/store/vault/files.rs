@@ -48,6 +48,17 @@ impl Fixture {
         stored.is_ok_and(|stored| stored == entry.canonical().as_bytes())
     }
 
+    /// A copy of it, into which `backup` is restored.
+    async fn restored_from(&self, backup: &TempDir) -> Self {
+        let copy = TempDir::new().unwrap();
+        back_up(self.folder.path(), copy.path()).await.unwrap();
+        let (directory, now) =
+            (DataDir::lock(copy.path()).unwrap(), "2026-01-02T00:00:00Z".parse());
+        restore(backup.path(), &directory, Forget::Nothing, now.unwrap()).await.unwrap();
+        drop(directory);
+        Self::open(copy, VaultPolicy::default()).await
+    }
+
     async fn present(&self) -> u64 {
         self.vault.holdings().await.unwrap().entries
     }
@@ -185,13 +196,53 @@ async fn a_restore_keeps_what_was_undeleted_and_cannot_undo_an_erasure() {
     }
     fixture.vault.erase(&subject("ann"), &id("erased")).await.unwrap();
     fixture.undelete("undeleted", None).await.unwrap();
-    let damaged = TempDir::new().unwrap();
-    back_up(fixture.folder.path(), damaged.path()).await.unwrap();
-
-    let (directory, now) = (DataDir::lock(damaged.path()).unwrap(), "2026-01-02T00:00:00Z".parse());
-    restore(backup.path(), &directory, Forget::Nothing, now.unwrap()).await.unwrap();
-    drop(directory);
-    let restored = Fixture::open(damaged, VaultPolicy::default()).await;
+    let restored = fixture.restored_from(&backup).await;
     assert_eq!(restored.kept().await, ["deleted", "undeleted"]);
     assert_eq!(restored.present().await, 1);
+}
+
+#[tokio::test]
+async fn a_restore_loses_no_file_that_was_replaced_since_the_backup() {
+    let (fixture, backup) = (Fixture::new(VaultPolicy::default()).await, TempDir::new().unwrap());
+    let [[small, newer], [back, dropped], [sound, damaged]] =
+        ["small", "back", "damaged"].map(|name| [entry(name, 1), entry(name, 2)]);
+    let (before, [first, second, head]) = (entry("large", 1), &*LARGE);
+    for entry in [&small, &back, &sound, &before, first] {
+        fixture.put("ann", entry).await.unwrap();
+    }
+    fixture.replace(&back, &dropped).await.unwrap();
+    back_up(fixture.folder.path(), backup.path()).await.unwrap();
+
+    fixture.replace(&small, &newer).await.unwrap();
+    fixture.put("ann", second).await.unwrap();
+    fixture.replace(&before, head).await.unwrap();
+    fixture.delete("ann", "back").await;
+    fixture.undelete("back", Some(&back)).await.unwrap();
+    fixture.replace(&sound, &damaged).await.unwrap();
+    let damage = "UPDATE bodies SET body = x'00' WHERE handle IN (
+                      SELECT handle FROM entries WHERE artifact = 'damaged' AND deleted_at IS NULL)";
+    sqlx::query(damage).execute(&mut fixture.connect().await).await.unwrap();
+
+    let restored = fixture.restored_from(&backup).await;
+    restored.clock.step(SignedDuration::from_hours(1));
+    restored.vault.purge().await.unwrap();
+    for entry in [&newer, &back, first, second, head] {
+        assert!(restored.holds(entry).await, "{}", entry.artifact());
+    }
+    assert_eq!((restored.present().await, restored.kept().await.len()), (5, 9));
+    assert_eq!(restored.undelete("damaged", Some(&sound)).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_check_notices_a_deleted_file_without_a_part_and_a_part_without_a_file() {
+    for (damage, problem) in [
+        ("UPDATE entries SET deleted_at = 1; DELETE FROM entries WHERE part = 1", "lacks some"),
+        ("UPDATE entries SET deleted_at = -1 WHERE part IS NULL", "neither a file nor an upload"),
+    ] {
+        let fixture = Fixture::new(VaultPolicy::default()).await;
+        fixture.put_large().await;
+        sqlx::query(damage).execute(&mut fixture.connect().await).await.unwrap();
+        let problems = audit(fixture.folder.path()).await.unwrap().problems;
+        assert!(matches!(&problems[..], [only] if only.contains(problem)), "{problems:?}");
+    }
 }
