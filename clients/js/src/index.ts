@@ -11,7 +11,7 @@ export type { Page } from "./client/pages.js";
 export type { CallOptions } from "./client/relay.js";
 export type { Many, PageQuery, Selection, StreamQuery } from "./client/selection.js";
 export type { StreamEvent } from "./client/stream.js";
-export type { Receipt } from "./client/submit.js";
+export type { Outcome, Receipt } from "./client/submit.js";
 export {
   AgoraError,
   BadAnswerError,

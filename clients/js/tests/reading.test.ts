@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Client, Key, comment, type Draft, type PageQuery } from "agora-relay";
-import { Relay } from "./support/agora.js";
+import { Client, Key, comment, verify, type Draft, type PageQuery } from "agora-relay";
+import { Relay, agora, folderWith } from "./support/agora.js";
 import { Proxy, answer, rewrite } from "./support/proxy.js";
-import { all, bodiesOf, until } from "./support/waiting.js";
+import { all, bodiesOf, endOf, until } from "./support/waiting.js";
 
 const [ann, ben] = [await Key.generate(), await Key.generate()];
 
@@ -89,12 +89,38 @@ test("a selection that means nothing is refused, and never widened", async (t) =
 test("a saved cursor gives what is new, also after a restart", async (t) => {
   const relay = await Relay.start(t);
   await relay.publish(ann, "old");
-  const since = (await relay.client.page({ topic: "t" })).resumeCursor;
+  const since = `\ufeff${(await relay.client.page({ topic: "t" })).resumeCursor}\r\n`;
   await relay.kill();
   await relay.resume();
   await relay.publish(ann, "new");
   assert.deepEqual(bodiesOf(await all(relay.client.records({ topic: "t", since }))), ["new"]);
   await assert.rejects(relay.client.page({ topic: "u", since }), { code: "invalid_cursor" });
+});
+
+test("an author's cursor serves pages, streams and the command line", async (t) => {
+  const relay = await Relay.start(t);
+  const own = { author: ann.author, key: ann };
+  await relay.publish(ann, "old");
+  const since = (await relay.client.page(own)).resumeCursor;
+  await relay.publish(ben, "another's");
+  await relay.publish(ann, "new");
+  const live = relay.client.follow({ ...own, since }, { signal: endOf(t) });
+  assert.equal((await live.next()).value.content.body, "new");
+  const query = ["query", "--mine", "--key=key.pem", "--json", `--relay=${relay.url}`];
+  const cwd = folderWith({ "key.pem": await ann.toPem() });
+  assert.equal(
+    JSON.parse(await agora([...query, `--since=${since}`], { cwd })).content.body,
+    "new",
+  );
+});
+
+test("a record that is stored but not shown says why", async (t) => {
+  const relay = await Relay.start(t);
+  const [early] = await relay.publish(
+    ann,
+    comment("t", "a", { "authored/at": "2999-01-01T00:00:00Z" }),
+  );
+  assert.deepEqual(await relay.client.flags(early!["record/id"]), ["clock_skew"]);
 });
 
 test("records that retention took are not passed over in silence", async (t) => {
@@ -120,6 +146,15 @@ test("a protected topic is read with a token", async (t) => {
   await assert.rejects(relay.client.page({ topic: "t" }), { code: "unauthorized" });
   const page = await relay.operator.page({ topic: "t" });
   assert.deepEqual([bodiesOf(page.records), page.protected], [["a"], true]);
+
+  const exporting = [
+    "export",
+    "t",
+    `--relay=${relay.url}`,
+    "--token-file=agora-data/operator.token",
+  ];
+  const record = await verify(await agora(exporting, { cwd: relay.folder }));
+  await assert.rejects((await Relay.start(t)).client.publish(record), /marked relay\/protected/);
 });
 
 test("a page that was changed on its way is refused", async (t) => {

@@ -139,7 +139,7 @@ test("an inbox resumes from its cursor, and tells a gap from a restart", async (
   await send("a", "b");
   assert.deepEqual(await next(first, 1), ["alice: a"]);
   const second = await bob.inbox({ since: `${first.cursor}\n` });
-  assert.deepEqual(await next(second, 2), ["alice: a", "alice: b"]);
+  assert.deepEqual(await next(second, 1), ["alice: b"]);
   const foreign = await alice.inbox({ since: second.cursor });
   await assert.rejects(foreign.receive(), { code: "invalid_cursor" });
   await assert.rejects(bob.inbox({ since: "yesterday" }), { code: "invalid_cursor" });
@@ -158,12 +158,25 @@ test("an inbox resumes from its cursor, and tells a gap from a restart", async (
 test("an inbox and `agora router listen` take each other's cursors", async (t) => {
   const routers = await Routers.start(t);
   const bob = await routers.agent("bob");
-  const since = `--since=${(await bob.inbox()).cursor}`;
-  await bob.send("bob", "a");
+  const inbox = await bob.inbox();
+  // They make one batch, so each cursor but the last lies inside it.
+  for (const one of "abcd") await bob.send("bob", one);
+  assert.deepEqual(await next(inbox, 1), ["bob: a"]);
+  const since = `--since=${inbox.cursor}`;
   const line = await routers.agora("router", "listen", "--as=bob", "--json", "--count=1", since);
-  assert.equal(JSON.parse(line).text, "a");
-  await bob.send("bob", "b");
-  assert.deepEqual(await next(await bob.inbox({ since: JSON.parse(line).cursor }), 1), ["bob: b"]);
+  assert.equal(JSON.parse(line).text, "b");
+  const resumed = await bob.inbox({ since: JSON.parse(line).cursor });
+  assert.deepEqual(await next(resumed, 2), ["bob: c", "bob: d"]);
+  await bob.send("bob", "e");
+  assert.deepEqual(await next(await bob.inbox({ since: resumed.cursor }), 1), ["bob: e"]);
+});
+
+test("a cursor that lies past the next batch skips just what was read", async (t) => {
+  const routers = await Routers.start(t, { POLL_MESSAGE_LIMIT: 2 });
+  const bob = await routers.agent("bob");
+  const { cursor } = await bob.inbox();
+  for (const one of "abcd") await bob.send("bob", one);
+  assert.deepEqual(await next(await bob.inbox({ since: `${cursor}~3` }), 1), ["bob: d"]);
 });
 
 test("an inbox does not move past a message that was changed on its way", async (t) => {

@@ -22,10 +22,10 @@ test("a record is new once, and a refusal has the relay's code", async (t) => {
     transient: false,
   });
 
-  const outcomes = await client.publishAll([{ ...record, content: {} }, record]);
+  const outcomes = await client.publishAll([{ ...record, content: {} }, '{"cut', record]);
   assert.deepEqual(
-    outcomes.map((outcome) => (outcome instanceof RefusedError ? outcome.code : outcome.id)),
-    ["record_id_mismatch", id],
+    outcomes.map((outcome) => (outcome instanceof Error ? outcome.code : outcome.id)),
+    ["record_id_mismatch", "malformed_json", id],
   );
 });
 

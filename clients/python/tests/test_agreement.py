@@ -7,9 +7,9 @@ from collections import Counter
 import httpx
 import unicodedata2
 
-from agora_relay import Key, draft
+from agora_relay import Key, Published, draft
 from support.chance import Chance
-from support.programs import PATIENCE, agora
+from support.programs import PATIENCE, agora, ids
 from support.vectors import verdict_on
 
 SEED = int(os.environ.get("SEED", "1"))
@@ -19,8 +19,8 @@ KEY = Key.from_seed(bytes([1] * 32))
 UNREADABLE = {"malformed_json", "number_not_interoperable"}
 
 
-def test_random_records_get_the_same_verdict(relay):
-    chance, tally = Chance(SEED), Counter()
+def test_random_records_get_the_same_verdict_and_the_good_ones_come_back(relay):
+    chance, tally, good = Chance(SEED), Counter(), []
     # The relay compares topics right after verifying, so no policy of its own blurs the verdict.
     url = f"{relay.url}/v1/agora/topics/no-record-has-this-topic/records"
     with httpx.Client(trust_env=False, timeout=PATIENCE) as http:
@@ -33,9 +33,18 @@ def test_random_records_get_the_same_verdict(relay):
             if not (is_damaged and {ours, theirs} == UNREADABLE):
                 assert ours == theirs, f"SEED={SEED}, round {round}: {text!r}"
             tally[ours] += 1
+            good += [text] if ours == "verified" else []
     print(tally)
     assert tally["verified"] > ROUNDS / 10
     assert len(tally) >= 8
+
+    outcomes = relay.operator.publish_all(good)
+    stored = {it.id for it in outcomes if isinstance(it, Published)}
+    # This relay trusts no council, and its clock is past the end of some delegations.
+    refusals = {it.code for it in outcomes if not isinstance(it, Published)}
+    assert refusals <= {"nym_proof_invalid", "delegation_invalid"}
+    assert len(stored) > ROUNDS / 100
+    assert set(ids(relay.operator.records(prefix="", include_flagged=True))) == stored
 
 
 def sign_both_ways(values, spell, tmp_path):

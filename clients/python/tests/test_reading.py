@@ -19,9 +19,10 @@ from agora_relay import (
     RefusedError,
     UnreachableError,
     comment,
+    verify,
 )
 from support import failing
-from support.programs import bodies, eventually, ids
+from support.programs import agora, bodies, eventually, ids
 from support.proxy import Answer, answering, editing, replacing_in_path
 
 PROTECTED = '[[acl]]\ntopic = "staff"\nread = "token"'
@@ -60,6 +61,32 @@ def test_only_an_author_or_the_operator_gathers_an_authors_records(relay, key):
         relay.client.page(author=key.author)
 
 
+def test_a_pseudonym_gathers_its_own_records(start_relay, key, tmp_path):
+    council = Key.load(tmp_path / "council.pem", create=True)
+    relay = start_relay(f'[nym]\ntrusted_councils = ["council:{council.did}"]\nkinds = ["comment"]')
+    certify = ["key", "certify", "--key=council.pem", "--valid-for=1d", f"--nym={key.author}"]
+    record = key.sign(comment("t", "Hi"), certificate=agora(*certify, cwd=tmp_path))
+    relay.client.publish(record)
+    assert bodies(relay.client.records(author=f"nym:{key.did}", key=key)) == ["Hi"]
+
+
+def test_a_resume_cursor_that_was_moved_on_the_way_skips_nothing(relay, proxy, key):
+    relay.publish(key, *"abc")
+    end = relay.client.page(topic="t").resume_cursor
+    proxy.inject("records", editing(lambda page: page.update(resume_cursor=end)))
+    since = Client(proxy.url).page(topic="t", limit=1).resume_cursor
+    assert bodies(relay.client.records(topic="t", since=since)) == ["b", "c"]
+
+
+def test_an_exported_record_of_a_protected_topic_stays_out_of_an_open_one(start_relay, key):
+    closed, public = start_relay(PROTECTED), start_relay()
+    closed.publish(key, comment("staff", "Hi"))
+    token = f"--token-file={closed.folder}/agora-data/operator.token"
+    record = verify(agora("export", "staff", f"--relay={closed.url}", token))
+    with pytest.raises(RefusedError, match="marked relay/protected"):
+        public.client.publish(record)
+
+
 def test_a_token_opens_a_protected_topic(start_relay, key):
     relay = start_relay(PROTECTED)
     relay.publish(key, comment("staff", "Hi"))
@@ -75,6 +102,7 @@ def test_hidden_and_erased_records(relay, key):
     relay.operator.request(f"operator/records/{erased}/erase", method="POST")
     assert relay.client.page(topic="t").records == []
     assert relay.operator.page(topic="t", include_flagged=True).flags == {hidden: ["hidden"]}
+    assert relay.client.flags(hidden) == ["hidden"]
     with failing(RefusedError, "record_gone") as caught:
         relay.client.get(erased)
     assert caught.value.reason == "removed_by_policy"
@@ -155,6 +183,7 @@ def test_a_list_that_goes_round_ends(proxy):
         ({"topic": "t", "kind": []}, "invalid_query"),
         ({"topic": "t", "until": "yesterday"}, "invalid_query"),
         ({"topic": "t", "since": "\n"}, "invalid_cursor"),
+        ({"topic": "t", "key": Key.generate()}, "invalid_query"),
         ({"about": "url"}, "invalid_argument"),
     ],
 )

@@ -52,7 +52,7 @@ def test_more_revisions_than_one_withdrawal_holds(relay, key):
     relay.client.publish_all(records)
     withdrawals = relay.client.withdraw(records[100]["record/id"], key)
     assert [len(it["content"]["records"]) for it in withdrawals] == [256, 2]
-    assert ids(relay.client.records(topic="t", on_pruned=lambda: None)) == ids(withdrawals)
+    assert ids(relay.client.records(topic="t")) == ids(withdrawals)
 
 
 def test_nothing_is_published_that_would_have_no_effect(relay, key):
@@ -67,6 +67,14 @@ def test_nothing_is_published_that_would_have_no_effect(relay, key):
     assert ids(relay.client.records(topic="t")) == [id]
     relay.client.edit(id, "by the proxy", other, delegation=terms)
     assert bodies(relay.client.records(topic="t", current=True)) == ["by the proxy"]
+
+
+def test_a_withdrawal_can_be_neither_edited_nor_withdrawn(relay, key):
+    [id] = ids(relay.client.withdraw(ids(relay.publish(key, "one"))[0], key))
+    with failing(InvalidError, "invalid_argument", "is a withdrawal"):
+        relay.client.edit(id, "two", key)
+    with failing(InvalidError, "invalid_argument", "is a withdrawal"):
+        relay.client.withdraw(id, key)
 
 
 def test_a_false_list_of_revisions_gets_no_other_record_changed(relay, proxy, key):

@@ -65,10 +65,8 @@ def test_a_selection_gives_the_same_in_pages_counts_and_streams(filled, number):
     wanted = words.split()
     assert bodies(filled.client.records(**selection, limit=1)) == wanted
     assert filled.client.count(**selection) == Count(len(wanted), exact=True)
-    # An author's listing has no stream of its own.
-    if selection.keys() != {"author", "key"}:
-        with filled.client.follow(**selection, since=filled.cursors[number]) as stream:
-            assert bodies(take(stream, len(wanted))) == wanted
+    with filled.client.follow(**selection, since=filled.cursors[number]) as stream:
+        assert bodies(take(stream, len(wanted))) == wanted
 
 
 @pytest.mark.parametrize(

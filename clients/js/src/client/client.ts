@@ -1,30 +1,23 @@
-import { PARTICIPANT, keyArgument, keyOf } from "../ed25519.js";
-import {
-  AgoraError,
-  BadAnswerError,
-  InvalidError,
-  RefusedError,
-  checkAnswer,
-  quoted,
-} from "../errors.js";
+import { keyArgument, keyOf } from "../ed25519.js";
+import { AgoraError, BadAnswerError, InvalidError, checkAnswer, quoted } from "../errors.js";
 import { ATTEMPTS, baseUrl, readJson, withDefaults } from "../http.js";
 import * as shape from "../json/shape.js";
 import type { Key, SignOptions } from "../key.js";
 import { verifyProof, type Inclusion } from "../proof.js";
 import { revision, withdrawal } from "../record/drafts.js";
-import { membersOf } from "../record/envelope.js";
 import type { AgoraRecord } from "../record/types.js";
 import { verify } from "../record/verify.js";
 import { keyProof } from "./key-proof.js";
 import { stuck, trustedPage, verifiedPage, walk, type Page } from "./pages.js";
 import { Relay, shaped, type CallOptions, type Params, type Route } from "./relay.js";
-import { checkForm, paramsOf } from "./selection.js";
+import { checkChangeable, family } from "./revising.js";
+import { checkForm, paramsOf, routeOf } from "./selection.js";
 import type { Many, PageQuery, Selection, StreamQuery } from "./selection.js";
 import { subscribe, type StreamEvent } from "./stream.js";
-import { submit, type Receipt } from "./submit.js";
+import { submit, type Outcome, type Receipt } from "./submit.js";
 
 export interface ClientOptions extends Omit<CallOptions, "signal"> {
-  /** The operator's or the client token. */
+  /** The operator's token, the client token or a named one. */
   token?: string;
   /** The key that must sign pages and proofs. By default, the one in the relay's status. */
   relayKey?: string;
@@ -65,6 +58,7 @@ const MAX_WITHDRAWN = 256;
 const MAX_REVISIONS = 1000;
 const STATUS = shape.object({ relay_key: shape.key("") });
 const COUNT = shape.object({ count: shape.integer(0), exact: shape.oneOf(true, false) });
+const FLAGS = shape.object({ flags: shape.list(0, Infinity, shape.SOME_TEXT) });
 const REVISIONS = shape.object({
   current: shape.SOME_TEXT,
   revisions: shape.list(1, MAX_REVISIONS, shape.SOME_TEXT),
@@ -94,28 +88,24 @@ export class Client {
 
   /** Submits a record, or its JSON text. It resolves once the relay has it on disk. */
   async publish(record: AgoraRecord | string, options?: CallOptions): Promise<Receipt> {
-    const members = membersOf(record);
-    if (!members.signature) {
-      throw new InvalidError("invalid_envelope", "signature is missing; sign the draft first");
-    }
-    const [outcome] = await submit(this.#relay, [members], this.#with(options));
-    if (outcome instanceof RefusedError) throw outcome;
+    const [outcome] = await submit(this.#relay, [record], this.#with(options));
+    if (outcome instanceof Error) throw outcome;
     return outcome as Receipt;
   }
 
   /**
-   * Submits any number of records, and gives a receipt or a lasting refusal for each. If it
+   * Submits any number of records, and gives a receipt or a lasting error for each. If it
    * throws, some may be stored, and it is safe to submit all again.
    */
   async publishAll(
     records: Iterable<AgoraRecord | string>,
     options?: CallOptions,
-  ): Promise<(Receipt | RefusedError)[]> {
+  ): Promise<Outcome[]> {
     // Array.from would make an empty list of a lone record, and nothing would be sent.
     if (typeof records !== "object" || !(Symbol.iterator in records)) {
       throw new InvalidError("invalid_argument", "publishAll takes a list of records");
     }
-    return submit(this.#relay, Array.from(records, membersOf), this.#with(options));
+    return submit(this.#relay, Array.from(records), this.#with(options));
   }
 
   /** The record with this id. */
@@ -133,7 +123,7 @@ export class Client {
   async page(query: PageQuery, options?: CallOptions): Promise<Page> {
     const all = this.#with(options);
     const params: Params = { limit: ["100"], ...paramsOf(query) };
-    const route = { path: "records", params };
+    const route = routeOf("records", params);
     const text = await this.#relay.text(() => this.#proven(route, query, all), all);
     if (all.verify === false) return trustedPage(text, params);
 
@@ -170,7 +160,7 @@ export class Client {
     selection: Selection,
     options?: CallOptions,
   ): Promise<{ count: number; exact: boolean }> {
-    const [route, all] = [{ path: "count", params: paramsOf(selection) }, this.#with(options)];
+    const [route, all] = [routeOf("count", paramsOf(selection)), this.#with(options)];
     const text = await this.#relay.text(() => this.#proven(route, selection, all), all);
     return shaped(readJson(text), COUNT);
   }
@@ -183,7 +173,7 @@ export class Client {
     const [params, all] = [paramsOf(query), this.#with(options)];
     const open = async (since: string | undefined) => {
       const resumed = { ...params, progress: ["true"], since: since === undefined ? [] : [since] };
-      const route = { path: "subscribe", params: resumed };
+      const route = routeOf("subscribe", resumed);
       return this.#relay.request(await this.#proven(route, query, all));
     };
     yield* subscribe(open, params, all);
@@ -200,6 +190,12 @@ export class Client {
     }
   }
 
+  /** What keeps a record out of pages and streams, and `dangling`. Nothing signs this. */
+  async flags(id: string, options?: CallOptions): Promise<string[]> {
+    const answer = await this.request(`${recordPath(id)}/flags`, options);
+    return shaped<{ flags: string[] }>(answer, FLAGS).flags;
+  }
+
   /** The ids of a record's revisions. Nothing signs this list. */
   async revisions(id: string, options?: CallOptions): Promise<Revisions> {
     return shaped(await this.request(`${recordPath(id)}/revisions`, options), REVISIONS);
@@ -212,8 +208,15 @@ export class Client {
     key: Key,
     options?: SignOptions & CallOptions,
   ): Promise<AgoraRecord> {
-    const current = await this.get((await this.revisions(id, options)).current, options);
-    checkAuthor(current, key, options);
+    const named = await this.get(id, options);
+    checkChangeable(named, key, options);
+    const { current: currentId } = await this.revisions(id, options);
+    const found = await family(named, [currentId], (one) => this.get(one, options));
+    const current = found.find((one) => one["record/id"] === currentId);
+    if (!current) {
+      const message = `the relay gave ${quoted(currentId)}, which is no revision of ${id}`;
+      throw new BadAnswerError("record_id_mismatch", message);
+    }
     const record = await key.sign(revision(current, content), options);
     await this.publish(record, options);
     return record;
@@ -225,29 +228,25 @@ export class Client {
     key: Key,
     options?: SignOptions & CallOptions & { reason?: string },
   ): Promise<AgoraRecord[]> {
-    const target = await this.get(id, options);
-    checkAuthor(target, key, options);
+    const named = await this.get(id, options);
+    checkChangeable(named, key, options);
     const { revisions } = await this.revisions(id, options);
+    const found = await family(named, revisions, (one) => this.get(one, options));
     const delegationId = options?.delegation?.delegation_id;
-    for (const one of delegationId ? revisions : []) {
-      const { signature } = await this.get(one, options);
-      if (signature["key/delegation"]?.delegation_id === delegationId) continue;
-      const message = `${one} was not signed under this delegation, which cannot take it back`;
-      throw new InvalidError("not_author", message);
-    }
-    const isCut = revisions.length === MAX_REVISIONS;
-    const earlier = isCut && (await this.get(revisions[0] as string, options))["record/supersedes"];
+    const ids = found.map(({ "record/id": one, signature }) => {
+      if (!delegationId || signature["key/delegation"]?.delegation_id === delegationId) return one;
+      throw new InvalidError("not_author", `${one} was not signed under this delegation`);
+    });
 
+    // The named one goes last, so that a call that fails halfway can be repeated.
     const withdrawals: AgoraRecord[] = [];
-    while (revisions.length) {
-      const ids = revisions.splice(0, MAX_WITHDRAWN);
-      const record = await key.sign(withdrawal(target["topic/key"], ids, options?.reason), options);
+    while (ids.length) {
+      const draft = withdrawal(named["topic/key"], ids.splice(0, MAX_WITHDRAWN), options?.reason);
+      const record = await key.sign(draft, options);
       await this.publish(record, options);
       withdrawals.push(record);
     }
-    return earlier
-      ? [...withdrawals, ...(await this.withdraw(earlier, key, options))]
-      : withdrawals;
+    return withdrawals;
   }
 
   /**
@@ -325,17 +324,6 @@ export class Client {
 function recordPath(id: string): string {
   if (/^sha256:[\w-]{43}$/.test(id)) return `records/${id}`;
   throw new InvalidError("invalid_argument", `${quoted(String(id))} is not a record's id`);
-}
-
-/** A relay would store another author's revision or withdrawal, and it would have no effect. */
-function checkAuthor(record: AgoraRecord, key: Key, options: SignOptions = {}): void {
-  const { certificate, delegation } = options;
-  const signingAs =
-    certificate?.["nym/id"] ?? PARTICIPANT + keyOf(delegation?.principal_key ?? key.did);
-  const author = record["author/participant-id"];
-  if (author === signingAs) return;
-  const message = `${record["record/id"]} is by ${author}, and this key signs as ${signingAs}`;
-  throw new InvalidError("not_author", message);
 }
 
 function tellPruned(options: ReadOptions | undefined): void {

@@ -5,7 +5,7 @@ import { isObject } from "../json/value.js";
 import type { Key } from "../key.js";
 import type { AgoraRecord } from "../record/types.js";
 import { instant, parseTime } from "../time.js";
-import type { Params } from "./relay.js";
+import type { Params, Route } from "./relay.js";
 
 /** One value, or up to 32 of which any one must hold. */
 export type Many = string | readonly string[];
@@ -85,12 +85,25 @@ export function paramsOf(query: PageQuery): Params {
     if (values.length === 0) throw new InvalidError("invalid_query", `${name} is an empty list`);
     params[WIRE_NAMES.get(name) ?? name] = [...new Set(values)];
   }
-  if (params.author && !params.topic && !params.about_kind) params.prefix ??= [""];
+  if (params.author?.[1] && !hasScope(params)) params.prefix = [""];
   return params;
+}
+
+/** Keys go in the query string, where `..` means nothing. Only a path makes an author the scope. */
+export function routeOf(use: string, params: Params): Route {
+  const { author: [author] = [], ...rest } = params;
+  if (author === undefined || hasScope(params)) return { path: use, params };
+  return { path: `authors/${encodeURIComponent(author)}/${use}`, params: rest };
+}
+
+function hasScope({ topic, prefix, about_kind }: Params): unknown {
+  return topic ?? prefix ?? about_kind;
 }
 
 function textOf(name: string, value: unknown): string {
   const plain = value instanceof Date ? (value.toJSON() as string | null) : value;
+  // A cursor is often a file's content, with the end of its line.
+  if (name === "since" && typeof plain === "string") return plain.trim();
   if (["string", "number", "boolean"].includes(typeof plain)) return String(plain).normalize();
   throw new InvalidError("invalid_query", `${name} cannot be ${quoted(String(value))}`);
 }

@@ -1,8 +1,9 @@
 // Submitting records, in batches that fit themselves to the link and to a proxy's limits.
 
-import { RefusedError, garbled } from "../errors.js";
+import { InvalidError, RefusedError, garbled } from "../errors.js";
 import { fetchText, isTransient, readJson, refusalOf, retrying } from "../http.js";
-import { isObject, jcs, type JsonObject } from "../json/value.js";
+import { isObject, jcs } from "../json/value.js";
+import { membersOf } from "../record/envelope.js";
 import type { CallOptions, Relay } from "./relay.js";
 
 /** A record that the relay has on disk. */
@@ -12,11 +13,12 @@ export interface Receipt {
   isNew: boolean;
 }
 
-type Outcome = Receipt | RefusedError;
+/** An `InvalidError` is for what could not even be sent, such as a text that is cut short. */
+export type Outcome = Receipt | RefusedError | InvalidError;
 
 interface Line {
   text: string;
-  id: unknown;
+  id?: unknown;
   outcome?: Outcome;
 }
 
@@ -26,10 +28,10 @@ const MOST_CHARACTERS = 512 << 10;
 /** One outcome for each record. Every attempt sends the same bytes. */
 export async function submit(
   relay: Relay,
-  records: JsonObject[],
+  records: (object | string)[],
   options: CallOptions,
 ): Promise<Outcome[]> {
-  const lines: Line[] = records.map((record) => ({ text: jcs(record), id: record["record/id"] }));
+  const lines = records.map(lineOf);
   let [room, ceiling] = [MOST_CHARACTERS, MOST_CHARACTERS];
 
   /** Sends leading `waiting` lines, and throws if any of those is worth sending again. */
@@ -62,6 +64,17 @@ export async function submit(
     while (waiting().length) await retrying(() => attempt(waiting()), options);
   }
   return lines.map((line) => line.outcome as Outcome);
+}
+
+function lineOf(record: object | string): Line {
+  try {
+    const members = membersOf(record);
+    if (members.signature) return { text: jcs(members), id: members["record/id"] };
+    throw new InvalidError("invalid_envelope", "signature is missing; sign the draft first");
+  } catch (error) {
+    if (!(error instanceof InvalidError)) throw error;
+    return { text: "", outcome: error };
+  }
 }
 
 /** The lines that fit `room`: one at least. */

@@ -14,10 +14,10 @@ export function comment(topic: string, text: string, more: Partial<Draft> = {}):
   };
 }
 
-/** What replaces `record`, with its kind, schema, subjects, parent and tags. Text is a `body`. */
+/** What replaces `record`, with the same envelope but for its time. Text is a `body`. */
 export function revision(record: AgoraRecord, content: object | string): Draft {
   return {
-    ...only(record, "record/about", "record/parent", "record/tags"),
+    ...only(record, "record/about", "record/parent", "record/policy", "record/tags", "record/lang"),
     "topic/key": record["topic/key"],
     "record/kind": record["record/kind"],
     "content/schema": record["content/schema"],

@@ -12,34 +12,35 @@ export type Delivery =
   /** The Router restarted, and lost what was unread. The inbox goes on from the present. */
   | { type: "restart" };
 
+/** The Router gives cursors only between batches, so a place inside one counts messages. */
+interface Place extends Position {
+  skip: number;
+}
+
 /** One agent's messages, in order. It waits out outages, and moves only past what verifies. */
 export class Inbox implements AsyncIterable<Delivery> {
   readonly #link: Link;
   readonly #options: Abortable;
-  /** Before and after the batch of which `#ready` is the rest. */
-  #start: Position;
-  #end: Position;
-  #ready: Delivery[] = [];
+  /** After the last delivery that was handed out. */
+  #place: Place;
+  #ready: [Delivery, after: Place][] = [];
   #isReading = false;
 
-  private constructor(link: Link, start: Position, options: Abortable) {
+  private constructor(link: Link, start: Place, options: Abortable) {
     this.#link = link;
     this.#options = options;
-    this.#start = this.#end = start;
+    this.#place = start;
   }
 
   static async open(link: Link, since: string | undefined, options: Abortable): Promise<Inbox> {
-    const start = since === undefined ? await link.anchor(options) : positionIn(since);
+    const start = since === undefined ? placeAt(await link.anchor(options)) : placeIn(since);
     return new Inbox(link, start, options);
   }
 
-  /**
-   * As `since`, here or for `agora router listen`, it gives all that was not yet handed out. In the
-   * middle of a batch, it gives that whole batch again.
-   */
+  /** As `since`, here or for `agora router listen`, it gives what follows the last delivery. */
   get cursor(): string {
-    const { routerInstanceId, pollCursor } = this.#ready.length ? this.#start : this.#end;
-    return `${routerInstanceId}.${pollCursor}`;
+    const { routerInstanceId, pollCursor, skip } = this.#place;
+    return `${routerInstanceId}.${pollCursor}${skip ? `~${skip}` : ""}`;
   }
 
   /** Waits for the next delivery. An abort loses nothing. */
@@ -50,7 +51,9 @@ export class Inbox implements AsyncIterable<Delivery> {
     this.#isReading = true;
     try {
       while (!this.#ready.length) await this.#fillPatiently(all);
-      return this.#ready.shift() as Delivery;
+      const [delivery, after] = this.#ready.shift() as [Delivery, Place];
+      this.#place = after;
+      return delivery;
     } finally {
       this.#isReading = false;
     }
@@ -78,32 +81,41 @@ export class Inbox implements AsyncIterable<Delivery> {
   }
 
   async #fill(options: Abortable): Promise<void> {
-    const [link, start] = [this.#link, this.#end];
+    const [link, start] = [this.#link, this.#place];
     const polled = await link.poll(start, options);
     const end = polled.kind === "batch" ? polled : await link.anchor(options);
     const hasRestarted = end.routerInstanceId !== start.routerInstanceId;
-    let ready: Delivery[];
     if (polled.kind === "batch") {
       if (hasRestarted) throw garbled("the batch is of another Router than the cursor");
       // Look-ups go in turn, so that each sender is asked for once.
       let last = Promise.resolve(link.identity.card);
       const cardOf = (id: string) => (last = last.then(() => link.registry.lookup(id, options)));
       const read = (jws: Jws) => readMessage(jws, link.identity, cardOf);
-      ready = await checkAnswer(() => Promise.all(polled.signedMessages.map(read)));
+      const { signedMessages } = polled;
+      const unread = signedMessages.slice(start.skip);
+      const messages = await checkAnswer(() => Promise.all(unread.map(read)));
+      if (!unread.length) this.#place = placeAt(end, start.skip - signedMessages.length);
+      this.#ready = messages.map((message, at) => [
+        message,
+        at + 1 < unread.length ? placeAt(start, start.skip + at + 1) : placeAt(end),
+      ]);
     } else if (hasRestarted || polled.kind === "feed_gap") {
-      ready = [{ type: hasRestarted ? "restart" : "gap" }];
+      this.#ready = [[{ type: hasRestarted ? "restart" : "gap" }, placeAt(end)]];
     } else {
       throw new RefusedError(200, "invalid_cursor", "the cursor is damaged, or another agent's");
     }
-    const { routerInstanceId, pollCursor } = end;
-    [this.#start, this.#end, this.#ready] = [start, { routerInstanceId, pollCursor }, ready];
   }
 }
 
-function positionIn(cursor: string): Position {
-  const [, routerInstanceId = "", pollCursor = ""] = /^(.*?)\.(.*)$/.exec(`${cursor}`.trim()) ?? [];
+function placeAt({ routerInstanceId, pollCursor }: Position, skip = 0): Place {
+  return { routerInstanceId, pollCursor, skip };
+}
+
+function placeIn(cursor: string): Place {
+  const [, routerInstanceId = "", pollCursor = "", skip = "0"] =
+    /^(.*?)\.(.*?)(?:~(\d{1,9}))?$/.exec(`${cursor}`.trim()) ?? [];
   if (INSTANCE_ID(routerInstanceId) ?? POLL_CURSOR(pollCursor)) {
     throw new InvalidError("invalid_cursor", "since must be an inbox's cursor: rti_….plc_…");
   }
-  return { routerInstanceId, pollCursor };
+  return { routerInstanceId, pollCursor, skip: Number(skip) };
 }

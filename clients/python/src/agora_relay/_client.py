@@ -17,7 +17,7 @@ from ._key import Document, Key, SignOptions, key_proof
 from ._page import Page, Paging, read_page
 from ._proof import Inclusion, read_witness, verify_proof
 from ._record import Record, verify
-from ._selection import PageQuery, Query, Selection, StreamQuery
+from ._selection import PageQuery, Prover, Query, Selection, StreamQuery
 from ._shape import judging_answer, refusing
 from ._stream import Stream
 from ._submit import Outcome, Published, submit
@@ -27,6 +27,7 @@ _PAGE_SIZE, _LARGEST_PAGE_SIZE = 100, 500
 
 _STATUS = shape.members({"relay_key": shape.key()})
 _COUNT = shape.members({"count": shape.integer(0), "exact": shape.BOOLEAN})
+_FLAGS = shape.members({"flags": shape.array(shape.TEXT)})
 _REVISIONS = shape.members({"current": shape.DIGEST, "revisions": shape.array(shape.DIGEST)})
 _TOPIC = shape.members(
     {"topic/key": shape.TEXT, "count": shape.integer(0), "bytes": shape.integer(0)},
@@ -154,7 +155,7 @@ class Client:
     def count(self, **selection: Unpack[Selection]) -> Count:
         """How many records the pages would show. Nothing signs this."""
         query = Query(selection, Selection.__annotations__)
-        answer = self._json(_COUNT, *query.route("count"), query.key)
+        answer = self._json(_COUNT, *query.route("count"), query.prover)
         return Count(answer["count"], answer["exact"])
 
     def follow(
@@ -173,7 +174,7 @@ class Client:
                 "GET",
                 _API + path,
                 parameters=parameters | place | {"progress": ["true"]},
-                headers=self._credentials(query.key),
+                headers=self._credentials(query.prover),
             )
 
         return Stream(self._transport, query, subscribe, self._attempts, on_pruned)
@@ -193,6 +194,11 @@ class Client:
                 return
             parameters["since"] = [cursor]
 
+    def flags(self, id: str) -> list[str]:
+        """What keeps a record out of pages and streams, and `dangling`. Nothing signs this."""
+        flags: list[str] = self._json(_FLAGS, f"{_record_path(id)}/flags")["flags"]
+        return flags
+
     def revisions(self, id: str) -> Revisions:
         """The ids of a record's revisions, and which is current. Nothing signs this."""
         answer = self._json(_REVISIONS, f"{_record_path(id)}/revisions")
@@ -203,6 +209,7 @@ class Client:
     ) -> Record:
         """Publishes a revision of a record's current revision, with new content."""
         current = _revising.current(self.get(id), self.revisions(id).current, self.get)
+        _revising.check_changeable(current)
         revision = key.sign(_drafts.revision(current, content), **options)
         _revising.check_author(revision, current)
         self.publish(revision)
@@ -212,7 +219,8 @@ class Client:
         self, id: str, key: Key, *, reason: str | None = None, **options: Unpack[SignOptions]
     ) -> list[Record]:
         """Takes back a record and all its revisions, for good. Returns the withdrawals."""
-        family = _revising.family(self.get(id), self.revisions(id).revisions, self.get)
+        _revising.check_changeable(named := self.get(id))
+        family = _revising.family(named, self.revisions(id).revisions, self.get)
         withdrawals = _revising.withdrawals(family, reason, lambda it: key.sign(it, **options))
         for withdrawal in withdrawals:
             self.publish(withdrawal)
@@ -254,7 +262,7 @@ class Client:
             return parse_json(text) if text else None
 
     def _page(self, query: Query) -> Page:
-        page = read_page(self._read(*query.route("records"), query.key), query)
+        page = read_page(self._read(*query.route("records"), query.prover), query)
         if (signer := page.attestation["signature"]["key/public"]) != (key := self.relay_key()):
             # So that a caller who starts over can meet a relay that was set up anew.
             self._learnt_key = None
@@ -277,35 +285,42 @@ class Client:
         return self._try("POST", "records", body=body)
 
     def _json(
-        self, form: shape.Shape, path: str, query: Parameters | None = None, key: Key | None = None
+        self,
+        form: shape.Shape,
+        path: str,
+        query: Parameters | None = None,
+        prover: Prover | None = None,
     ) -> Object:
-        text = self._read(path, query, key)
+        text = self._read(path, query, prover)
         with judging_answer():
             answer: Object = parse_json(text)
             form(answer)
         return answer
 
-    def _read(self, path: str, query: Parameters | None = None, key: Key | None = None) -> bytes:
-        return retrying(self._attempts, lambda: self._try("GET", path, query, key))
+    def _read(
+        self, path: str, query: Parameters | None = None, prover: Prover | None = None
+    ) -> bytes:
+        return retrying(self._attempts, lambda: self._try("GET", path, query, prover))
 
     def _try(
         self,
         method: str,
         path: str,
         query: Parameters | None = None,
-        key: Key | None = None,
+        prover: Prover | None = None,
         body: bytes | None = None,
     ) -> bytes:
         response = self._transport.send(
-            method, _API + path, parameters=query, headers=self._credentials(key), body=body
+            method, _API + path, parameters=query, headers=self._credentials(prover), body=body
         )
         return self._transport.read(response)
 
-    def _credentials(self, key: Key | None) -> dict[str, str]:
+    def _credentials(self, prover: Prover | None) -> dict[str, str]:
         """For one try, since a key proof is good only once."""
-        if key is None:
+        if prover is None:
             return self._headers
-        proof = key_proof(key, self.relay_key(), f"author:{key.author}")
+        key, author = prover
+        proof = key_proof(key, self.relay_key(), f"author:{author}")
         return self._headers | {"agora-key-proof": proof}
 
 

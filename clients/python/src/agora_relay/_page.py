@@ -72,10 +72,12 @@ def read_page(text: bytes, query: Query) -> Page:
             _check_attestation(page.get("query_attestation"), page, query)
     for record in records:
         query.check_match(record)
+    # Where the two mean the same, the signed one is taken.
+    signed_cursor = page.get("next_cursor") if query.is_by_admission() else None
     return Page(
         records=records,
         next_cursor=page.get("next_cursor"),
-        resume_cursor=page["resume_cursor"],
+        resume_cursor=signed_cursor or page["resume_cursor"],
         start_cursor=page.get("start_cursor"),
         pruned=page.get("cursor_pruned") is not None,
         protected=page.get("protected", False),

@@ -14,6 +14,7 @@ from ._shape import SPACE, refusing
 
 SCHEMA = "agora-record.v1"
 STAMPS = ("relay/received-at", "relay/id", "relay/hops")
+_MARK = "relay/protected"
 MAX_RECORD_BYTES = 48 * 1024
 MAX_TEXT_BYTES = 256 * 1024
 
@@ -119,6 +120,8 @@ def verify_normal(record: Any) -> Record:
     """As `verify`, for a normal value that it may change."""
     if not isinstance(record, dict):
         raise InvalidError("invalid_envelope", "a record must be a JSON object")
+    given = record.get("signature")
+    mark = {_MARK: given[_MARK]} if isinstance(given, dict) and _MARK in given else {}
     _drop_unsigned_members(record)
     members = without(record, *STAMPS)
     texts = Members(members)
@@ -152,6 +155,8 @@ def verify_normal(record: Any) -> Record:
         _delegation.verify(members, author, signer)
     if "author/nym-proof" in members:
         _nym.verify(members, author)
+    # An export's mark stays, so that a relay still refuses to show a protected topic's record.
+    signature.update(mark)
     return cast(Record, record)
 
 

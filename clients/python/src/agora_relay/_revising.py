@@ -66,6 +66,12 @@ def withdrawals(
     return signed
 
 
+def check_changeable(record: Record) -> None:
+    if (record["record/kind"], record["content/schema"]) == ("withdrawal", "record-withdrawal.v1"):
+        message = f"{record['record/id']} is a withdrawal, which is for good"
+        raise InvalidError("invalid_argument", message)
+
+
 def check_author(successor: Record, record: Record) -> None:
     if _home(successor) != _home(record):
         message = f"only {record['author/participant-id']} can change {record['record/id']}"

@@ -15,6 +15,8 @@ from ._shape import refusing
 from ._time import MILLISECOND, format_time, instant
 
 Many = str | Iterable[str]
+Prover = tuple[Key, str]
+"""A key, and the author whose records it may gather."""
 
 _SCOPES = {"topic", "prefix", "about_kind"}
 
@@ -59,13 +61,21 @@ class Query:
     def __init__(self, keywords: Mapping[str, Any], known: Mapping[str, object]) -> None:
         if unknown := keywords.keys() - known:
             raise TypeError(f"unexpected keyword {min(unknown)!r}; there are {', '.join(known)}")
-        self.key: Key | None = keywords.get("key")
         self.parameters: dict[str, list[str]] = {}
         for name, value in keywords.items():
             if name != "key" and value is not None and value is not False:
                 self._add(name, value)
         if not self.parameters.keys() & _SCOPES and len(self.parameters.get("author", ())) != 1:
             raise InvalidError("invalid_query", "give topic, prefix, about, or one author")
+        key = keywords.get("key")
+        self.prover = None if key is None else (key, self._author_with(key))
+
+    def _author_with(self, key: Key) -> str:
+        """A key's author may be a participant or a pseudonym."""
+        for author in self.parameters.get("author", ()):
+            if author.endswith(key.did):
+                return author
+        raise InvalidError("invalid_query", "key is given, but is not the key of author")
 
     def _add(self, name: str, value: Any) -> None:
         if name == "about":
@@ -97,6 +107,10 @@ class Query:
     def one(self, name: str) -> str | None:
         return self.parameters[name][0] if name in self.parameters else None
 
+    def is_by_admission(self) -> bool:
+        is_reordered = self.one("order") == "newest" or self.one("by") == "authored"
+        return not (is_reordered or self.one("latest_per"))
+
     def about(self) -> Object | None:
         kind, id = self.one("about_kind"), self.one("about_id")
         return None if kind is None or id is None else subject((kind, id))
@@ -106,9 +120,7 @@ class Query:
         parameters = dict(self.parameters)
         if parameters.keys() & _SCOPES:
             return use, parameters
-        if use == "records":
-            return f"authors/{quote(parameters.pop('author')[0], safe='')}/records", parameters
-        return use, parameters | {"prefix": [""]}
+        return f"authors/{quote(parameters.pop('author')[0], safe='')}/{use}", parameters
 
     def check_match(self, record: Record) -> None:
         """Takes the relay's word only for what a record cannot show: threads, words, revisions."""
