@@ -48,6 +48,9 @@ interface Peer {
   reasons: string[];
   pulled: number;
   pushed: number;
+  withheld: number;
+  gone: number;
+  refused: number;
 }
 
 interface Bounds {

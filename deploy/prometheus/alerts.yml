@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: The relay cannot store records. Look at its disk.
 
+      - alert: AgoraDiskLow
+        expr: agora_disk_free_bytes < 2^30
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The disk has under 1 GiB left. Once it is full, new records are refused.
+
       - alert: AgoraServerErrors
         expr: >
           sum without (status) (rate(agora_http_responses_total{status=~"5.."}[5m]))

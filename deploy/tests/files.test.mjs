@@ -71,7 +71,7 @@ for (const name of ["agora.service", "agora-registry.service", "agora-router.ser
 
 test("the alert rules fire as meant, and use only metrics that a relay has", async (t) => {
   run("promtool", "test", "rules", join(ROOT, "deploy/prometheus/alerts.test.yml"));
-  const { relay } = await startMatrixRelay(t, []);
+  const relay = await startMatrixRelay(t, []);
   const mirror = await Relay.start(t, `role = "cache"\nupstream_url = "${relay.url}"`);
   await relay.publish(comment("t", "counted"));
   const scrapes = [relay, mirror].map(async ({ url }) => (await fetch(`${url}metrics`)).text());

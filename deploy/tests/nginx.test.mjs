@@ -53,7 +53,7 @@ async function behindNginx(t, config = "", edit = (site) => site) {
     (use) => `${use}_temp_path ${use};`,
   );
   const main = `daemon off; pid pid; user ${userInfo().username}; events { worker_connections 768; }
-    http { access_log off; gzip on; ${scratch.join(" ")}\n${site} }`;
+    http { access_log off; limit_conn_log_level info; gzip on; ${scratch.join(" ")}\n${site} }`;
   const args = ["-e", "stderr", "-p", folderWith({ "nginx.conf": main }), "-c", "nginx.conf"];
   const nginx = spawn("/usr/sbin/nginx", args, { stdio: "inherit" });
   t.after(() => end(nginx));

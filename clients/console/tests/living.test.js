@@ -78,6 +78,27 @@ test("what is hidden or erased goes, and an empty view says why", async (t) => {
   await sees(page, "This topic had records.");
 });
 
+test("an earlier version that is hidden or erased leaves an open history", async (t) => {
+  const relay = await Relay.start(t);
+  const ids = [];
+  for (const body of ["one", "two", "three", "four"]) {
+    ids.push(...(await relay.publish(comment("t", body, { "record/supersedes": ids.at(-1) }))));
+  }
+  // A list without threads has not read the earlier versions.
+  const page = await open(t, relay.url, "#/live");
+  await isLive(page);
+  await press(page, "Earlier versions");
+  await lists(page, ".prose", ["four", "three", "two", "one"]);
+  await relay.moderate("hide", ids[1]);
+  await lists(page, ".prose", ["four"]);
+  await visit(page, TOPIC);
+  await isLive(page);
+  await press(page, "Earlier versions");
+  await lists(page, ".prose", ["four", "three", "one"]);
+  await relay.moderate("erase", ids[0]);
+  await lists(page, ".prose", ["four"]);
+});
+
 test("a pause, a cut stream, a restart and a restore are all told, and outlived", async (t) => {
   const relay = await Relay.start(t);
   await relay.publish(comment("t", "before"));

@@ -52,8 +52,28 @@ test("on Synapse, a publication that the room refuses is listed, and a retry del
   await sees(page, "forwarded", panel("Publication"));
 });
 
+test("on Synapse, what a relay held before it joined is published or forgotten", async (t) => {
+  const [synapse, alone] = [await startSynapse(t), await Relay.start(t)];
+  const [id] = await alone.publish(comment("shared", "old"), comment("drafts", "old"));
+  await alone.stop();
+  const relay = await synapse.startRelay("one", [], alone);
+  const page = await openAsOperator(t, relay, PHONE);
+  const missing = panel("Missing from Matrix");
+  await lists(page, `${missing} a`, ["drafts", "shared"]);
+  await sees(page, "records_missing", ".remedies");
+  await isAccessible(page);
+  await press(page, "Forget…", { within: missing });
+  await lists(page, "dialog h2", ["Forget drafts?"]);
+  await press(page, "Forget");
+  await lists(page, `${missing} a`, ["shared"]);
+  await press(page, "Publish…");
+  await press(page, "Publish");
+  await sees(page, CALM);
+  await holds(await synapse.startRelay("two", ["shared"]), id);
+});
+
 test("a gap stands above the charts, and can be retried and accepted", async (t) => {
-  const { relay } = await startMatrixRelay(t, ["weather/oslo"], { withGaps: true });
+  const relay = await startMatrixRelay(t, ["weather/oslo"], { withGaps: true });
   const page = await openAsOperator(t, relay, PHONE);
   const trouble = { within: panel("Rooms in trouble") };
   await sees(page, "1 event missing", trouble.within);
@@ -91,6 +111,28 @@ test("a mirror lists its upstream, and a blocked publication with its retry", as
   await sees(page, "Needs attention", ".standing");
 });
 
+test("a peer is listed as in step, as differing with the reason, and as away", async (t) => {
+  const peer = await Relay.start(t, `[[acl]]\ntopic = "closed"\nauthors = ["${new Author().id}"]`);
+  await peer.publish(comment("t", "theirs"));
+  const relay = await Relay.start(t, `[[peers]]\nurl = "${peer.url}"\ncompare_interval = "1s"`);
+  const page = await openAsOperator(t, relay, PHONE);
+  const peers = panel("Peers");
+  await lists(page, `${peers} .badge`, ["in-step"]);
+  await sees(page, "1 pulled", peers);
+  const [id] = await relay.publish(comment("closed", "ours"));
+  await lists(page, `${peers} .badge`, ["differs"]);
+  await sees(page, "topic_acl_denied", peers);
+  await sees(page, "1 refused", peers);
+  await sees(page, "peer_differs", ".remedies");
+  await isAccessible(page);
+  peer.reload({ "agora.toml": "" });
+  await holds(peer, id);
+  await sees(page, CALM);
+  await peer.stop();
+  await lists(page, `${peers} .badge`, ["unreachable"]);
+  await sees(page, "peer_unreachable", ".remedies");
+});
+
 test("a witness is listed, and its conflict after a rollback is ended by a reset", async (t) => {
   const relay = await Relay.start(t);
   await relay.publish(comment("t", "one"));
@@ -115,6 +157,7 @@ test("a witness is listed, and its conflict after a rollback is ended by a reset
   await relay.resume();
   await relay.publish(comment("t", "another"));
   await sees(page, "witness_conflict", ".remedies");
+  await isAccessible(page);
   await press(page, "Reset log…");
   await press(page, "Reset the log");
   await sees(page, CALM);

@@ -1,7 +1,17 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { address, download, lists, open, panel, sees, texts, visit } from "./support/browser.js";
+import {
+  ELSEWHERE,
+  address,
+  download,
+  lists,
+  open,
+  panel,
+  sees,
+  texts,
+  visit,
+} from "./support/browser.js";
 import { Relay, agora, comment, folderWith } from "./support/relay.js";
 import { startProxy } from "./support/web.js";
 
@@ -35,6 +45,19 @@ test("a record is proven to be in its topic's log, and a false proof is told", a
   proxy.rewrite = (_, text) => text.replace("\nindex 1\n", "\nindex 0\n");
   await page.reload();
   await lists(page, `${panel("In the topic's log")} .badge`, ["not proven"]);
+});
+
+test("over plain HTTP the console reads, and says that it has verified nothing", async (t) => {
+  const relay = await Relay.start(t, 'trusted_proxies = ["127.0.0.2"]');
+  const [id] = await relay.publish(comment("t", "stored"));
+  const url = relay.url.replace("127.0.0.1", ELSEWHERE);
+  const page = await open(t, url, address("topic", { key: "t" }));
+  await lists(page, ".state, .byline .badge, .prose", ["Live", "not verified", "stored"]);
+  await relay.publish(comment("t", "live"));
+  await lists(page, ".prose", ["live", "stored"]);
+  assert.deepEqual(await texts(page, "textarea, .seal, .actions button"), []);
+  await visit(page, address("record", { id }));
+  await sees(page, "This page is not on HTTPS", panel("In the topic's log"));
 });
 
 test("record text stays text", async (t) => {

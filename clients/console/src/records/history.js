@@ -45,6 +45,7 @@ export async function history(client, current, setting) {
     "ol",
     { class: "history", "aria-label": "Earlier versions" },
     ...(await Promise.all(versions)),
+    !earlier.length && h("li", { class: "muted" }, whyMissing(["gone"])),
     rest > 0 && h("li", { class: "muted" }, `And ${count(rest, "older version")}.`),
   );
 }

@@ -43,8 +43,8 @@ export class Item {
   element = h("li", { onanimationend: () => (this.element.className = "") }, this.#article);
   #around;
   #isWhole;
-  /** @type {string | undefined} The revision whose history is open. */
-  #historyOf;
+  /** How its revisions stood when it was last drawn. */
+  #revisions = "";
   #redraw = () => {};
 
   /**
@@ -60,8 +60,12 @@ export class Item {
     return this.#tray.hasChildNodes();
   }
 
-  focus(preventScroll = false) {
-    this.#article.focus({ preventScroll });
+  get #showsHistory() {
+    return this.#history.hasChildNodes();
+  }
+
+  focus() {
+    this.#article.focus();
   }
 
   /**
@@ -71,12 +75,15 @@ export class Item {
   draw(row, followsParent) {
     const { post, above, depth, unloaded } = row;
     const { record, id, ids, flags } = post;
-    if (this.#historyOf && (this.#historyOf !== id || !record)) this.#closeHistory();
+    const revisions = ids.map((one) => [one, this.#around.feed.flagsOf(one)]).join();
+    // An open history may hold a version that has just been hidden or erased.
+    if (revisions !== this.#revisions) fill(this.#history);
+    this.#revisions = revisions;
     const isPlain = followsParent && depth <= MOST_INDENTS;
     const own = [id, ids.length, flags, Boolean(record), record && isMine(record), unloaded];
     const context = [depth, isPlain, above?.id, Boolean(above?.record)];
     this.#redraw = () => this.draw(row, followsParent);
-    redraw(this.#card, [own, context, this.#isWhole, this.#historyOf], () => {
+    redraw(this.#card, [own, context, this.#isWhole, this.#showsHistory], () => {
       this.element.dataset.depth = String(Math.min(depth, MOST_INDENTS));
       this.element.ariaLevel = String(depth + 1);
       this.#article.classList.toggle("missing", !record);
@@ -127,7 +134,7 @@ export class Item {
     const { feed, setting, threaded } = this.#around;
     const address = recordAddress(setting, post.id);
     /** @type {Attributes} */
-    const disclosure = { ...QUIET, "aria-expanded": String(Boolean(this.#historyOf)) };
+    const disclosure = { ...QUIET, "aria-expanded": String(this.#showsHistory) };
     const isComment = record["content/schema"] === "plain-comment.v1";
     const isLong = preview(textOf(record)) !== textOf(record);
     const replies = { class: "quiet nudge", "data-key": "replies" };
@@ -152,18 +159,10 @@ export class Item {
     this.#redraw();
   }
 
-  #closeHistory() {
-    this.#historyOf = undefined;
-    fill(this.#history);
-  }
-
   /** @param {AgoraRecord} record */
   async #toggleHistory(record) {
-    if (this.#historyOf) this.#closeHistory();
-    else {
-      fill(this.#history, await history(this.#around.client, record, this.#around.setting));
-      this.#historyOf = record["record/id"];
-    }
+    const { client, setting } = this.#around;
+    fill(this.#history, !this.#showsHistory && (await history(client, record, setting)));
     this.#redraw();
   }
 

@@ -111,6 +111,8 @@ export class Posts {
    * @param {string[]} flags
    */
   flag(id, flags) {
+    const current = this.#versions.get(this.#currentOf(id));
+    if (current) this.addAbsent(id, current.topic);
     const version = this.#versions.get(id);
     if (!version) return;
     version.flags = flags;

@@ -10,7 +10,10 @@ import { PATIENCE_MS, eventually } from "./relay.js";
 
 const installed = (name) => execFileSync("which", [name], { encoding: "utf8" }).trim();
 
-// The tests need nothing but loopback, so no name resolves.
+/** A name for loopback that a browser does not trust as such. */
+export const ELSEWHERE = "relay.test";
+
+// The tests need nothing but loopback, so no other name resolves.
 const LAUNCHES = {
   chromium: () => ({
     executablePath: installed("chromium"),
@@ -19,13 +22,17 @@ const LAUNCHES = {
       "--disable-gpu",
       "--disable-quic",
       "--no-proxy-server",
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+      `--host-resolver-rules=MAP ${ELSEWHERE} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1`,
     ],
   }),
   firefox: () => ({
     browser: "firefox",
     executablePath: installed("firefox-esr"),
-    extraPrefsFirefox: { "network.dns.disabled": true, "network.proxy.type": 0 },
+    extraPrefsFirefox: {
+      "network.dns.disabled": true,
+      "network.dns.localDomains": ELSEWHERE,
+      "network.proxy.type": 0,
+    },
   }),
 };
 
@@ -181,18 +188,24 @@ export const darken = (page) =>
       "dark";
   });
 
-/** No breach of axe's rules, contrast among them, and no sideways scrolling. */
+/** No breach of axe's rules, contrast among them, no sideways scrolling, and no crowded masthead. */
 export async function isAccessible(page) {
   if (!(await page.evaluate("Boolean(window.axe)"))) await page.evaluate(`${axe.source}; 0`);
-  const { found, width } = await page.evaluate(async () => {
+  const { found, width, overlap } = await page.evaluate(async () => {
     const root = document.querySelector("agora-comments")?.shadowRoot ?? document;
     root.getAnimations().forEach((animation) => animation.finish());
     const { violations } = await window.axe.run({ preload: false, resultTypes: ["violations"] });
+    const box = (selector) => root.querySelector(selector)?.getBoundingClientRect();
+    const name = root.querySelector(".brand strong");
+    const brand =
+      name && getComputedStyle(name).clipPath === "none" ? ".brand strong" : ".brand img";
     return {
+      overlap: box(brand)?.right > box(".standing")?.left,
       found: violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)),
       width: document.documentElement.scrollWidth,
     };
   });
   assert.deepEqual(found, [], page.url());
+  assert.ok(!overlap, `${page.url()} has its state over its name`);
   assert.ok(width <= page.viewport().width, `${page.url()} is ${width} pixels wide`);
 }

@@ -1,5 +1,4 @@
-// A stand-in homeserver, for the two faults that the console helps to mend: a room whose history
-// has a hole, and a refused publication.
+// A stand-in homeserver, for a fault that one Synapse does not have: a hole in a room's history.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -20,7 +19,6 @@ const event = (room, depth, members) => ({
 
 /** A relay that follows `topics`. Every room lacks an event if `withGaps`. */
 export async function startMatrixRelay(t, topics, { withGaps = false } = {}) {
-  const homeserver = { forbidsSending: false };
   const joined = new Set();
   const creation = { type: "m.room.create", state_key: "", content: { room_version: "10" } };
   const history = (room) => [event(room, 0, creation), event(room, withGaps ? 2 : 1)];
@@ -39,8 +37,7 @@ export async function startMatrixRelay(t, topics, { withGaps = false } = {}) {
       case "state":
         return type === creation.type ? [200, creation.content] : [404, { errcode: "M_NOT_FOUND" }];
       case "send":
-        if (!homeserver.forbidsSending) return [200, { event_id: "$sent" }];
-        return [403, { errcode: "M_FORBIDDEN", error: "this account may not post here" }];
+        return [200, { event_id: "$sent" }];
       case "messages":
         return [200, { start: "0", chunk: history(room).reverse() }];
       case "sync": {
@@ -69,5 +66,5 @@ export async function startMatrixRelay(t, topics, { withGaps = false } = {}) {
     matrix_homeserver_url = "http://127.0.0.1:${server.address().port}"
     matrix_access_token_file = "matrix.token"`;
   const files = { "matrix.token": "stand-in" };
-  return { homeserver, relay: await Relay.start(t, config, { backend: "matrix", files }) };
+  return Relay.start(t, config, { backend: "matrix", files });
 }

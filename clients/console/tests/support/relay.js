@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -67,9 +67,10 @@ let someone;
 
 export class Relay {
   /** It stops when the test `t` ends. */
-  static async start(t, config = "", { backend = "local-sqlite", files, env } = {}) {
+  static async start(t, config = "", { backend = "local-sqlite", files, env, past } = {}) {
     const relay = new Relay();
     relay.folder = folderWith({ "agora.toml": config, ...files });
+    if (past) renameSync(join(past.folder, "agora-data"), join(relay.folder, "agora-data"));
     relay.#launch = (listen) =>
       spawn(AGORA, ["serve", "--config=agora.toml", `--backend=${backend}`, `--listen=${listen}`], {
         cwd: relay.folder,

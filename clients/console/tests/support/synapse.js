@@ -79,7 +79,8 @@ export async function startSynapse(t) {
       return { open: () => call(token, "PUT", path, { ...levels, events_default: 0 }) };
     },
 
-    async startRelay(name, topics) {
+    /** `past`, if given, is a stand-alone relay that has stopped, and whose data this one takes over. */
+    async startRelay(name, topics, past) {
       const config = `
         relay_id = "${name}.${DOMAIN}"
         relay_domain = "${DOMAIN}"
@@ -87,7 +88,7 @@ export async function startSynapse(t) {
         matrix_homeserver_url = "${url}"
         matrix_access_token_file = "matrix.token"`;
       const files = { "matrix.token": await register(name) };
-      return Relay.start(t, config, { backend: "matrix", files });
+      return Relay.start(t, config, { backend: "matrix", files, past });
     },
   };
 }

@@ -1,4 +1,4 @@
-// The operator's page: what needs attention, then the figures, then replication.
+// The operator's page: what needs attention and the means to mend it, then the figures.
 
 import { bytes, count, duration } from "../../ui/format.js";
 import { session } from "../session.js";
@@ -51,10 +51,10 @@ export async function healthView() {
     troubledRooms(),
     missingRecords(),
     stuckPublications(),
-    polled((status) => status, ingestPanels, "ingest"),
-    polled((status) => status, levelPanels, "levels"),
     peersSection(),
     witnessesSection(),
+    polled((status) => status, ingestPanels, "ingest"),
+    polled((status) => status, levelPanels, "levels"),
     matrixOverview(),
     polled(settingsOf, settingsPanels, "pair"),
   ]);

@@ -8,26 +8,26 @@ const TONES = { "in-step": "good", "catching-up": "warn", differs: "bad", unreac
 const DIRECTIONS = { both: "Both ways", pull: "From it", push: "To it" };
 
 /** @param {Peer} peer */
-const row = ({
-  url,
-  upstream,
-  direction,
-  topics,
-  state,
-  compared_at: at,
-  reasons,
-  pulled,
-  pushed,
-}) => [
-  lines([url, " ", upstream && badge("upstream")]),
-  badge(state, TONES[state]),
-  lines(
-    ...reasons.map((reason) => [sentence(reason)]),
-    at ? ["Compared ", when(at)] : ["Not compared yet"],
-    [`${number(pulled)} pulled, ${number(pushed)} pushed`],
-  ),
-  lines([DIRECTIONS[direction]], topics.length > 0 && [code(topics.join(", "))]),
-];
+const tally = ({ pulled, pushed, withheld, gone, refused }) =>
+  Object.entries({ pulled, pushed, withheld, gone, refused })
+    .map(([fate, records]) => records > 0 && `${number(records)} ${fate}`)
+    .filter(Boolean)
+    .join(", ");
+
+/** @param {Peer} peer */
+function row(peer) {
+  const { url, upstream, direction, topics, state, compared_at: at, reasons } = peer;
+  return [
+    lines([url, " ", upstream && badge("upstream")]),
+    badge(state, TONES[state]),
+    lines(
+      ...reasons.map((reason) => [sentence(reason)]),
+      at ? ["Compared ", when(at)] : ["Not compared yet"],
+      [tally(peer)],
+    ),
+    lines([DIRECTIONS[direction]], topics.length > 0 && [code(topics.join(", "))]),
+  ];
+}
 
 export const peersSection = () =>
   polled(

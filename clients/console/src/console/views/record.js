@@ -139,14 +139,7 @@ async function recordScene(id, showsFlagged) {
     h(
       "div",
       { class: "columns" },
-      h(
-        "div",
-        { class: "stack" },
-        reasons.length > 0 && notice,
-        earlier,
-        list.element,
-        isShown && envelopePanel(record),
-      ),
+      h("div", { class: "stack" }, reasons.length > 0 && notice, earlier, list.element),
       h(
         "aside",
         { "aria-label": "How this record stands" },
@@ -154,6 +147,7 @@ async function recordScene(id, showsFlagged) {
         proofPanel(record),
         publicationPanel(id, publication),
       ),
+      isShown && envelopePanel(record),
     ),
   ];
   return { children, parts: [{ run }, list] };

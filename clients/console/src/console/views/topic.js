@@ -134,7 +134,7 @@ export async function topicView(query) {
   const children = [
     heading(
       topic,
-      threaded ? "The threads with the newest records come first." : "The newest first.",
+      threaded ? "The latest threads first." : "The newest first.",
       list.state,
       list.pauseButton,
       copyButton("Copy link", location.href, { class: "quiet" }),
