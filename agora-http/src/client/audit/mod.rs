@@ -145,7 +145,7 @@ impl<'a> Attempt<'a> {
         let mut comparison = Comparison::new(self.client, topic, query, self.progress);
         if let Some(log) = &log {
             let earlier = last.map(|last| &last.checkpoint).into_iter().chain(witnessed);
-            let mut tree = Tree::open(self.client, log, &Vec::from_iter(earlier)).await?;
+            let mut tree = Tree::open(self.client, log, &earlier.collect::<Vec<_>>()).await?;
             self.report.cosigned = witnessed.map(|witnessed| witnessed.head().size);
             self.report.extends = last.map(|last| last.checkpoint.head().size);
             let since = last.filter(|_| only_new);
