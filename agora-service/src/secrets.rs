@@ -20,7 +20,8 @@ pub(crate) fn relay_key(data_dir: &DataDir) -> anyhow::Result<SecretKey> {
 
 /// With another key, the relay would be a stranger to all who have pinned this one.
 pub(crate) fn read_relay_key(data_dir: &Path) -> anyhow::Result<SecretKey> {
-    let remedy = "the relay's key is lost; put it back, or use `agora restore` with a backup";
+    let remedy = "the relay's key is lost; put it back, use `agora restore` with a backup, or go on \
+                  as another relay with a key from `agora key new --out`";
     files::read_key(&data_dir.join(DataDir::KEY)).context(remedy)
 }
 

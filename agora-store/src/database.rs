@@ -281,7 +281,8 @@ pub(crate) fn size_with_log(path: &Path) -> u64 {
 fn options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(no_uri(path))
-        .pragma("cache_size", "-16384")
+        // Room for a batch's pages and no more: a commit that splits a page walks all of it.
+        .pragma("cache_size", "-6144")
         .pragma("temp_store", "MEMORY")
         // What is deleted must not stay in free pages, where a later erasure would miss it.
         .pragma("secure_delete", "ON")

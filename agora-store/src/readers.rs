@@ -22,8 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A connection that is unused for this long is closed, and its cache freed.
 const IDLE: Duration = Duration::from_mins(1);
 
-/// What the connections' caches take together.
-const CACHE_KIB: usize = 32 << 10;
+/// Each connection's. It holds the upper levels of the trees. A larger one fills with bodies that
+/// are read once, and looking a page up in it then misses the processor's caches.
+const CACHE_KIB: usize = 4 << 10;
 
 /// Connections, each with the time of its last use. The last one has the warmest cache.
 type Idle = Mutex<Vec<(SqliteConnection, Instant)>>;
@@ -49,7 +50,7 @@ impl Readers {
         let idle = Arc::default();
         tokio::spawn(close_unused(Arc::downgrade(&idle)));
         Self {
-            options: options.pragma("cache_size", format!("-{}", CACHE_KIB / cores)),
+            options: options.pragma("cache_size", format!("-{CACHE_KIB}")),
             count: u32::try_from(cores).expect("it is 8 at most"),
             turns: Semaphore::new(cores),
             idle,

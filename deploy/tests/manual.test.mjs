@@ -222,7 +222,7 @@ test("the manual names every key, and the last word of every route", async (t) =
 });
 
 test("the manual lists every metric of a Matrix relay and of a mirror", async (t) => {
-  const { relay } = await startMatrixRelay(t, []);
+  const relay = await startMatrixRelay(t, []);
   const mirror = await Relay.start(t, `role = "cache"\nupstream_url = "${relay.url}"`);
   const scrapes = [relay, mirror].map(async ({ url }) => (await fetch(`${url}metrics`)).text());
   const types = [...(await Promise.all(scrapes)).join("").matchAll(/^# TYPE agora_(\w+) (\w+)/gm)];

@@ -46,7 +46,7 @@ pub struct VaultPolicy {
 impl Default for VaultPolicy {
     fn default() -> Self {
         Self {
-            max_subject_bytes: Size(4 << 30),
+            max_subject_bytes: Size(1 << 30),
             max_subject_entries: 100_000,
             keep_deleted: 30 * DAY,
             trusted_issuers: Vec::new(),

@@ -106,7 +106,7 @@ test("an author's cursor serves pages, streams and the command line", async (t) 
   await relay.publish(ann, "new");
   const live = relay.client.follow({ ...own, since }, { signal: endOf(t) });
   assert.equal((await live.next()).value.content.body, "new");
-  const query = ["query", "--mine", "--key=key.pem", "--json", `--relay=${relay.url}`];
+  const query = ["query", "--mine=key.pem", "--json", `--relay=${relay.url}`];
   const cwd = folderWith({ "key.pem": await ann.toPem() });
   assert.equal(
     JSON.parse(await agora([...query, `--since=${since}`], { cwd })).content.body,

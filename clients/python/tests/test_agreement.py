@@ -40,9 +40,9 @@ def test_random_records_get_the_same_verdict_and_the_good_ones_come_back(relay):
 
     outcomes = relay.operator.publish_all(good)
     stored = {it.id for it in outcomes if isinstance(it, Published)}
-    # This relay trusts no council, and its clock is past the end of some delegations.
+    # Admission asks more: a trusted council, a delegation that has not ended, and valid content.
     refusals = {it.code for it in outcomes if not isinstance(it, Published)}
-    assert refusals <= {"nym_proof_invalid", "delegation_invalid"}
+    assert refusals <= {"nym_proof_invalid", "delegation_invalid", "content_schema_violation"}
     assert len(stored) > ROUNDS / 100
     assert set(ids(relay.operator.records(prefix="", include_flagged=True))) == stored
 

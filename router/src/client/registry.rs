@@ -1,9 +1,11 @@
 //! The Registry's client.
 
 use std::path::Path;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http::header::AUTHORIZATION;
+use parking_lot::Mutex;
 
 use super::kept_cards::KeptCards;
 use super::transport::{Transport, sign_now};
@@ -16,6 +18,8 @@ use crate::{
 
 /// How long a silent Registry delays a look-up that a kept card can answer.
 const PATIENCE_WITH_A_KEPT_CARD: Duration = Duration::from_secs(2);
+/// For so long, kept cards then answer alone, so that many recipients wait only once.
+const REST_AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 
 /// Calls one Registry. Every card is checked against the pinned key and against what was asked.
 #[derive(Debug, Clone)]
@@ -24,12 +28,14 @@ pub struct RegistryClient {
     signer: PublicKey,
     timeout: Duration,
     kept: Option<KeptCards>,
+    failed_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl RegistryClient {
     /// A client that pins `signer` and gives each call `timeout` in all.
     pub fn new(origin: Origin, signer: PublicKey, timeout: Duration) -> Self {
-        Self { transport: Transport::new(origin), signer, timeout, kept: None }
+        let transport = Transport::new(origin);
+        Self { transport, signer, timeout, kept: None, failed_at: Arc::default() }
     }
 
     /// Keeps the cards that [`Self::lookup`] verifies in `folder`, and answers from there when the
@@ -63,16 +69,19 @@ impl RegistryClient {
         let kept = self.kept.as_ref().and_then(|kept| kept.read(lookup));
         let kept = kept.and_then(|text| self.check(&text, lookup, version).ok());
         let fetching = self.fetch(lookup, version);
-        let fetched = match (&kept, lookup) {
-            (None, _) => fetching.await,
-            (Some(_), Lookup::Id(_)) => return Ok(kept),
-            // A Registry that was restored from a backup may have given the name out anew.
-            (Some(_), Lookup::Name(_)) => {
-                let answer = tokio::time::timeout(PATIENCE_WITH_A_KEPT_CARD, fetching).await;
-                match answer.unwrap_or(Err(ClientError::Timeout)) {
-                    Err(error) if error.is_transient() => return Ok(kept),
-                    answer => answer,
+        // A kept card may be outdated: a Registry that was restored can give a name out anew.
+        let fetched = if kept.is_none() {
+            fetching.await
+        } else if self.failed_at.lock().is_some_and(|then| then.elapsed() < REST_AFTER_A_FAILURE) {
+            return Ok(kept);
+        } else {
+            let answer = tokio::time::timeout(PATIENCE_WITH_A_KEPT_CARD, fetching).await;
+            match answer.unwrap_or(Err(ClientError::Timeout)) {
+                Err(error) if error.is_transient() => {
+                    *self.failed_at.lock() = Some(Instant::now());
+                    return Ok(kept);
                 }
+                answer => answer,
             }
         };
         let card = fetched?.transpose().map_err(|_| ClientError::InvalidResponse)?;
