@@ -19,6 +19,12 @@ def test_every_entry_of_every_small_tree_is_proven(relay, key):
         assert [(it.index, it.size) for it in proofs] == [(n, size) for n in range(size)]
 
 
+def test_a_record_is_named_by_its_id_or_its_text(relay, key):
+    _, record = relay.publish(key, *"ab")
+    for given in (record["record/id"], json.dumps(record)):
+        assert relay.client.proof(given) == relay.client.proof(record)
+
+
 def test_a_saved_proof_holds_offline_and_for_the_command(relay, key, tmp_path):
     _, record, _ = relay.publish(key, *"abc")
     inclusion, relay_key = relay.client.proof(record), relay.client.relay_key()

@@ -29,6 +29,12 @@ def test_a_record_is_new_once(relay, key):
     assert record.items() <= relay.client.get(record["record/id"]).items()
 
 
+@pytest.mark.parametrize("timeout", [None, 0, -1, math.inf, math.nan])
+def test_a_timeout_that_no_socket_takes_is_refused_at_once(timeout):
+    with failing(InvalidError, "invalid_argument", "timeout"):
+        Client("http://127.0.0.1", timeout=timeout)
+
+
 def test_a_refusal_is_typed_and_not_repeated(proxy, key):
     with failing(RefusedError, "topic-namespace/private-not-on-agora") as caught:
         Client(proxy.url).publish(key.sign(comment("private/a", "Hi")))

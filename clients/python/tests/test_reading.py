@@ -4,6 +4,7 @@ import ipaddress
 import ssl
 from datetime import UTC, datetime, timedelta
 
+import numpy
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -31,6 +32,7 @@ PROTECTED = '[[acl]]\ntopic = "staff"\nread = "token"'
 def test_every_page_is_read_and_the_last_leads_to_what_is_new(relay, key):
     records = relay.publish(key, *"abcde")
     assert ids(relay.client.records(topic="t", limit=2)) == ids(records)
+    assert len(relay.client.page(topic="t", limit=numpy.int64(2)).records) == 2
     *_, last = pages = list(relay.client.pages(topic="t", limit=2))
     assert [len(page.records) for page in pages] == [2, 2, 1]
     relay.publish(key, "f")

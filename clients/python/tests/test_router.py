@@ -40,6 +40,12 @@ def texts(inbox, count):
     return [message.text for message in take(inbox, count)]
 
 
+def test_a_body_of_another_type_is_named(alice):
+    for use in (alice.send, alice.call):
+        with pytest.raises(TypeError, match="str or bytes, not dict"):
+            use("alice", {"job": 1})
+
+
 def test_registering_is_safe_to_repeat_with_the_command_too(router, alice):
     assert json.loads(router.command("registry", "register", "alice"))["agentId"] == alice.card.id
     assert router.agent("alice").card == alice.card

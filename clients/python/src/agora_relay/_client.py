@@ -227,10 +227,15 @@ class Client:
         return withdrawals
 
     def proof(self, record: Document, *, witnesses: str | Iterable[str] = ()) -> Inclusion:
-        """Fetches and checks the proof that the topic's log holds `record`; see `verify_proof`."""
-        checked, vkeys = verify(record), _drafts.listed(witnesses)
+        """Fetches and checks the proof that the topic's log holds `record`; see `verify_proof`.
+
+        An id will do while the relay holds its record.
+        """
+        vkeys = _drafts.listed(witnesses)
         for vkey in vkeys:
             read_witness(vkey)
+        is_id = isinstance(record, str) and record.startswith("sha256:")
+        checked = self.get(str(record)) if is_id else verify(record)
         path = f"{_record_path(checked['record/id'])}/proof"
         text = self._read(path, {"witnessed": ["true"]} if vkeys else None)
         with judging_answer():

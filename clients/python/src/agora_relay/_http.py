@@ -73,6 +73,9 @@ def retrying(attempts: float, attempt: Callable[[], T], deadline: float = math.i
 class Transport:
     def __init__(self, url: str, what: str, timeout: float, tls: ssl.SSLContext | None) -> None:
         self.url = _read_url(url, what)
+        if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+            message = f"timeout is a finite number of seconds above 0, not {timeout!r:.80}"
+            raise InvalidError("invalid_argument", message)
         self.name = f"the {what} at {self.url.scheme}://{self.url.netloc.decode()}"
         self.timeout = timeout
         self._settings = (url, what, timeout, tls)

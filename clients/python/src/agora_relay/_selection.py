@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from numbers import Integral
 from typing import Any, Literal, TypedDict
 from urllib.parse import quote
 
@@ -95,7 +96,7 @@ class Query:
             with refusing("invalid_query", name):
                 shape.TIME(time)
             self.parameters[name.removesuffix("_")] = [time]
-        elif isinstance(value, int):
+        elif isinstance(value, Integral):
             self.parameters[name] = [str(value).lower()]
         else:
             values = normalize({name: listed(value)})[name]

@@ -68,7 +68,13 @@ def read_answer(delivery: Delivery | None, callee_id: str, call_id: str) -> byte
 
 
 def as_bytes(body: str | bytes) -> bytes:
-    return body.encode() if isinstance(body, str) else bytes(memoryview(body))
+    if isinstance(body, str):
+        return body.encode()
+    try:
+        return bytes(memoryview(body))
+    except TypeError:
+        kind = type(body).__name__
+        raise TypeError(f"a body is str or bytes, not {kind}; json.dumps makes a str") from None
 
 
 def _split(head: re.Pattern[bytes], delivery: Delivery | None) -> tuple[str, str, Message] | None:
