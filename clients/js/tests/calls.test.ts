@@ -102,6 +102,16 @@ test("a call ends at its deadline, on its signal, or at once if it cannot be mad
   await assert.rejects(alice.call("alice", new Uint8Array(196_001)), { code: "payload_too_large" });
 });
 
+test("an agent that also serves does not blame the Router for another's silence", async (t) => {
+  const routers = await Routers.start(t);
+  const [alice, bob] = [await routers.agent("alice"), await routers.agent("bob")];
+  void alice.serve(shout, { signal: endOf(t) });
+  await bob.call("alice", "a", PATIENT);
+  await assert.rejects(alice.call("bob", "b", { withinMs: 1000 }), {
+    message: "bob did not answer within 1000 ms, but may have acted",
+  });
+});
+
 test("only the called agent's sealed answer counts", async (t) => {
   const routers = await Routers.start(t);
   const [alice, bob] = [await routers.agent("alice"), await routers.agent("bob")];

@@ -45,6 +45,7 @@ test("registering is safe to repeat, here or by the command line", async (t) => 
   ] as const) {
     await assert.rejects(attempt, { code });
   }
+  await assert.rejects(Agent.register("bob", other, undefined as never), { name: "InvalidError" });
 });
 
 test("the command line opens what is sealed here, and the reverse", async (t) => {

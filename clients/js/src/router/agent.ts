@@ -52,8 +52,10 @@ export class Agent {
 
   /** Binds `name` to `key` for good, so save the key first. It is safe to repeat. */
   static register(name: string, key: Key, options: RegisterOptions): Promise<Agent> {
-    return Agent.#connect(key, options, (registry, link) =>
-      registry.register(name, key, options, link),
+    // Plain JavaScript can leave the options out, and should then hear what is missing.
+    const terms = { ...options };
+    return Agent.#connect(key, terms, (registry, link) =>
+      registry.register(name, key, terms, link),
     );
   }
 

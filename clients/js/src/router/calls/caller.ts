@@ -1,7 +1,7 @@
 // Asking another agent until it answers.
 
 import { randomB64 } from "../../bytes.js";
-import { AgoraError, InvalidError } from "../../errors.js";
+import { AgoraError, InvalidError, RefusedError } from "../../errors.js";
 import { sleep, type Abortable } from "../../http.js";
 import { CallError } from "../errors.js";
 import { Inbox, type Delivery } from "../inbox.js";
@@ -101,7 +101,11 @@ export class Caller {
   #open(): Promise<unknown> {
     if (this.#shared) return this.#shared.opened;
     const closing = new AbortController();
-    const onRetry = (error: Error) => (shared.trouble = error);
+    const onRetry = (error: Error) => {
+      // No fault of the Router's: this agent's own `serve` or inbox holds its one poll.
+      const isHeldElsewhere = error instanceof RefusedError && error.status === 429;
+      shared.trouble = isHeldElsewhere ? undefined : error;
+    };
     const options = { ...this.#defaults, signal: closing.signal, onRetry, attempts: Infinity };
     const opened = Inbox.open(this.#link, undefined, options);
     const shared = (this.#shared = { opened, closing, trouble: undefined as Error | undefined });
