@@ -177,9 +177,9 @@ test("rules and schemas are on show, and a wrong address says so", async (t) => 
   const relay = await Relay.start(t, config, { files });
   const page = await open(t, relay.url, address("topic", { key: "t" }));
   await lists(page, `${panel("Retention")} dd`, [
-    "for 30 days, up to 5 MiB",
+    "for 30 days, up to 5\u00a0MiB",
     "notice",
-    "up to 2 GiB",
+    "up to 2\u00a0GiB",
   ]);
   await press(page, "Schemas");
   await sees(page, "celsius");

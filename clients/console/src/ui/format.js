@@ -13,7 +13,7 @@ export const count = (value, noun, plural = `${noun}s`) =>
 /** @param {number} value */
 export function bytes(value) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
-  return `${number(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  return `${number(value / 1024 ** power)}\u00a0${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */

@@ -38,7 +38,7 @@ const keptOut = (flags) => flags.filter((flag) => FLAGS[flag] ?? flag === "gone"
 
 /** @param {AgoraRecord} record */
 function proofPanel(record) {
-  const outcome = h("div", { class: "stack tight", role: "status" }, remark("Checking…"));
+  const outcome = h("div", { class: "stack", role: "status" }, remark("Checking…"));
   async function check() {
     if (!CAN_SIGN) return [remark(CANNOT_SIGN)];
     const { index, size, proof } = await client.proof(record);
