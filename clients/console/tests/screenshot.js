@@ -81,7 +81,7 @@ test("take the screenshot", async (t) => {
     ]`,
   );
   await converse(relay);
-  const viewport = { width: 900, height: 860 };
+  const viewport = { width: 900, height: 1040 };
   const reader = await open(t, relay.url, address("topic", { key: TOPIC }), viewport);
   await isLive(reader);
   await write(reader, "Write in this topic", "The 37 bus is running again.");
@@ -95,7 +95,7 @@ test("take the screenshot", async (t) => {
   await keepBusy(relay, 45);
   const back = await operator.screenshot({ encoding: "base64" });
 
-  const sheet = await openPage(t, "about:blank", { width: 1824, height: 862 });
+  const sheet = await openPage(t, "about:blank", { width: 1824, height: 1042 });
   await sheet.setContent(`
     <style>img { position: fixed; top: 0; border: 1px solid #8886; border-radius: 12px }</style>
     <img src="data:image/png;base64,${back}" style="right: 0">
