@@ -5,11 +5,13 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use agora_core::{Record, Topic, quoted};
+use agora_core::policy::Policy;
+use agora_core::{Clock, Record, SystemClock, Topic, quoted};
 use agora_http::client::{Client, ClientError};
 use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
-use serde::Serialize;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -64,6 +66,8 @@ struct Importer {
     /// Each marked topic so far, and why its records are refused, if they are.
     protected: HashMap<Topic, Result<(), String>>,
     dry_run: Option<DryRun>,
+    /// How many new records are dated so far ahead that a relay holds them back by default.
+    early: u64,
 }
 
 impl Import {
@@ -80,7 +84,7 @@ impl Import {
 
         let (counts, protected, dry_run) =
             (Counts::default(), HashMap::new(), is_dry_run.then(DryRun::default));
-        let mut importer = Importer { client, bar, counts, protected, dry_run };
+        let mut importer = Importer { client, bar, counts, protected, dry_run, early: 0 };
         // Whatever has been read goes out, so that records from an open pipe do not wait.
         let mut waiting = Vec::new();
         while receiver.recv_many(&mut waiting, AHEAD_DOCUMENTS).await > 0 {
@@ -103,6 +107,11 @@ impl Import {
             output::line(format_args!(
                 "{new} new, {duplicate} already there, {refused} refused{caveat}"
             ))?;
+        }
+        if let early @ 1.. = importer.early {
+            output::notice(format_args!(
+                "warning: records that are dated ahead: {early}. None is shown before its time"
+            ));
         }
         read?;
         let verb = if is_dry_run { "would be" } else { "was" };
@@ -128,13 +137,17 @@ impl Importer {
             }
         }
         let outcomes = self.client.submit_all(&texts).await?;
+        let soon = SystemClock.now() + Policy::default().clock_skew;
         for ((line, text), outcome) in lines.into_iter().zip(&texts).zip(outcomes) {
             let mut is_new = outcome.map(|stored| stored.is_new());
             if let Some(dry_run) = &mut self.dry_run {
                 is_new = dry_run.correct(text, is_new);
             }
             match is_new {
-                Ok(true) => self.counts.new += 1,
+                Ok(true) => {
+                    self.counts.new += 1;
+                    self.early += u64::from(authored_at(text).is_some_and(|time| time > soon));
+                }
                 Ok(false) => self.counts.duplicate += 1,
                 Err(refused) => refusals.push((line, refused.to_string())),
             }
@@ -201,6 +214,15 @@ fn read_ahead(
         sender.blocking_send((document, share))?;
     }
     Ok(())
+}
+
+fn authored_at(record: &[u8]) -> Option<Timestamp> {
+    #[derive(Deserialize)]
+    struct Dated {
+        #[serde(rename = "authored/at")]
+        time: Timestamp,
+    }
+    serde_json::from_slice(record).ok().map(|Dated { time }| time)
 }
 
 /// The text is JSON, so no line feed is inside a string.

@@ -52,7 +52,7 @@ pub(super) struct Selection {
     current: bool,
     /// Records authored since then: 1h (ago), 2026-01-31 (UTC) or 2026-01-31T12:00:00+01:00
     #[arg(long, value_name = "TIME", value_parser = time)]
-    from: Option<Timestamp>,
+    pub(super) from: Option<Timestamp>,
     /// Records authored before then
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use agora_core::{Query, Record};
 use agora_http::client::{Client, Follower, Paging, StreamEvent};
 use anyhow::ensure;
+use jiff::Timestamp;
 
 use super::connection::Source;
 use super::display::{Format, Remarks};
@@ -39,16 +40,63 @@ struct Outlet {
     format: Format,
 }
 
+/// Where a tail begins, in a form that means the same later. It is a cursor file's text.
+enum Place {
+    After(String),
+    /// With the last so many before the cursor.
+    Before(String, usize),
+    Since(Timestamp),
+}
+
+impl Place {
+    fn read(text: &str) -> Self {
+        if let Ok(time) = text.parse() {
+            Self::Since(time)
+        } else if let Some((cursor, Ok(count))) = text.split_once(' ').map(|(a, b)| (a, b.parse()))
+        {
+            Self::Before(cursor.to_owned(), count)
+        } else {
+            Self::After(text.to_owned())
+        }
+    }
+}
+
 impl Tail {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let (mut query, client) = self.selection.open(self.source.unchecked_client()?)?;
-        if let Some(saved) = self.outlet.saved_cursor()? {
-            query.since = Some(saved);
-        } else if self.last.is_some() || (query.filter.from.is_some() && query.since.is_none()) {
-            let earlier = Query { back: self.last, limit: Query::MAX_LIMIT, ..query.clone() };
-            query.since = self.outlet.replay(&client, earlier).await?;
-        }
-        self.outlet.follow(client.follow_selection(query)).await
+        let Self { selection, last, outlet, source } = self;
+        // A time in --since says where to begin. As a filter it would drop records that come late.
+        let lasting_from = selection.from;
+        let (mut query, client) = selection.open(source.unchecked_client()?)?;
+        let mut earlier = Query { limit: Query::MAX_LIMIT, ..query.clone() };
+        query.filter.from = lasting_from;
+        let place = match (outlet.saved_place()?, last, query.since.take()) {
+            (Some(saved), ..) => {
+                earlier.filter.from = lasting_from;
+                Some(saved)
+            }
+            (None, Some(count), Some(cursor)) => Some(Place::Before(cursor, count)),
+            (None, Some(count), None) => {
+                let present = client.page(&Query { back: Some(0), ..earlier.clone() }).await?;
+                Some(Place::Before(present.resume_cursor, count))
+            }
+            (None, None, Some(cursor)) => Some(Place::After(cursor)),
+            (None, None, None) => earlier.filter.from.map(Place::Since),
+        };
+        query.since = match place {
+            None => None,
+            Some(Place::After(cursor)) => Some(cursor),
+            Some(Place::Before(cursor, count)) => {
+                outlet.save_cursor(Some(&format!("{cursor} {count}")))?;
+                (earlier.since, earlier.back) = (Some(cursor), Some(count));
+                outlet.replay(&client, earlier).await?
+            }
+            Some(Place::Since(time)) => {
+                outlet.save_cursor(Some(&time.to_string()))?;
+                (earlier.since, earlier.filter.from) = (None, lasting_from.max(Some(time)));
+                outlet.replay(&client, earlier).await?
+            }
+        };
+        outlet.follow(client.follow_selection(query)).await
     }
 }
 
@@ -103,11 +151,11 @@ impl Outlet {
         Ok(())
     }
 
-    fn saved_cursor(&self) -> anyhow::Result<Option<String>> {
+    fn saved_place(&self) -> anyhow::Result<Option<Place>> {
         let Some(path) = self.cursor_file.as_deref().filter(|path| path.exists()) else {
             return Ok(None);
         };
-        Ok(Some(files::read_text(path)?.trim().to_owned()).filter(|cursor| !cursor.is_empty()))
+        Ok(Some(files::read_text(path)?.trim()).filter(|text| !text.is_empty()).map(Place::read))
     }
 
     fn save_cursor(&self, cursor: Option<&str>) -> anyhow::Result<()> {

@@ -102,6 +102,36 @@ fn a_command_gets_each_record_at_least_once_across_failures() {
 }
 
 #[test]
+fn a_tail_that_fails_at_its_first_record_begins_there_again() {
+    let desk = Desk::new();
+    let _relay = desk.serve(0, LOCAL);
+    for (topic, first, again) in [("a", "--last 1", "--last 1"), ("b", "--since 1h", "--since 0s")]
+    {
+        let tail =
+            |start, exec| format!("tail {topic} {start} --cursor-file {topic} --exec {exec}");
+        desk.text(&format!("publish {topic} first"));
+        desk.fail(&tail(first, "false"), "the next start tries it again");
+        desk.text(&format!("publish {topic} second"));
+        let tail = Process::start(desk.agora(&tail(again, "cat")));
+        let lines = [tail.stdout.next(), tail.stdout.next()].join("\n");
+        assert_eq!(bodies(&lines), ["first", "second"]);
+    }
+}
+
+#[test]
+fn a_time_to_begin_at_holds_back_no_record_that_comes_late() {
+    let desk = Desk::new();
+    let _relay = desk.serve(0, LOCAL);
+    desk.text("publish t now");
+    let tail = Process::start(desk.agora("tail t --since 1h --exec cat"));
+    assert_eq!(bodies(&tail.stdout.next()), ["now"]);
+    desk.write("spool.csv", "time,body\n2020-01-01T00:00:00Z,late\n2999-01-01T00:00:00Z,early");
+    let import = desk.agora("import spool.csv --csv --topic t --time-column time").output();
+    assert!(String::from_utf8_lossy(&import.unwrap().stderr).contains("dated ahead: 1."));
+    assert_eq!(bodies(&tail.stdout.next()), ["late"]);
+}
+
+#[test]
 fn a_change_of_search_topics_is_applied_at_the_next_start() {
     let desk = Desk::new();
     for (topics, expected) in [("['a']", "1"), ("['*']", "4"), ("[]", "0"), ("['b*']", "4")] {
