@@ -24,7 +24,8 @@ use crate::logs::{fill, log_of, with_copy};
 
 /// It needs a token for all else.
 async fn start_witness(stopped: Option<Stopped>) -> TestRelay {
-    let policy = Policy { witness_for: vec![key(0).public()], ..Policy::default() };
+    let policy =
+        Policy { witness_for: vec![key(0).public(), key(9).public()], ..Policy::default() };
     TestRelay::with(Setup {
         policy,
         stopped,
@@ -196,6 +197,23 @@ async fn a_witness_shows_a_rollback_until_the_log_is_reset() {
     rolled_back.relay.reset_log(&topic("t")).await.unwrap();
     until_witnessed(&rolled_back, 13).await;
     eventually(async || status().await["status"] == "ok").await;
+}
+
+#[tokio::test]
+async fn a_log_is_cosigned_anew_under_a_new_key() {
+    let (relay, witness) = (TestRelay::start().await, start_witness(None).await);
+    fill(&relay, 0..3).await;
+    let asking = ask(&relay, vec![remote(&witness)]);
+    until_witnessed(&relay, 3).await;
+    drop(asking);
+
+    let stopped = Some(relay.stop().await);
+    let relay = TestRelay::with(Setup { seed: 9, stopped, ..Setup::default() }).await;
+    assert!(log_of(&relay).await.witnessed.is_none());
+    let _asking = ask(&relay, vec![remote(&witness)]);
+    until_witnessed(&relay, 3).await;
+    let log = log_of(&relay).await;
+    assert_eq!(log.witnessed.unwrap().origin(), log.origin);
 }
 
 /// A witness whose requests each wait on the way until they are let through.

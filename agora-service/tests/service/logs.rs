@@ -63,6 +63,8 @@ fn an_audit_remembers_each_topic_and_keeps_the_evidence_of_a_fork() {
     assert_eq!(desk.text("audit 'news/*' --state seen").matches("ok  news/").count(), 2);
     desk.fail("audit 'nwes/*' --state seen", "no topic matches");
     desk.fail("audit news/a --state me.pem", "is not an audit's state");
+    desk.write("emptied", "");
+    desk.fail("audit news/a --state emptied", "emptied is empty");
     let seen = fs::read_to_string(desk.path("seen")).unwrap();
     desk.write("edited", seen.replace(r"\n2\n", r"\n3\n"));
     desk.fail("audit news/a --state edited", "what it keeps of news/a is damaged");

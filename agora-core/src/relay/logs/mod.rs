@@ -70,7 +70,7 @@ impl Relay {
                 checkpoint: self.checkpoint_of(&log).await?,
                 size: log.size,
                 first_index: log.first_index,
-                witnessed: log.witnessed,
+                witnessed: self.witnessed(&log).cloned(),
             })
         })
         .await
@@ -115,7 +115,7 @@ impl Relay {
     ) -> Result<Proof, Refusal> {
         retrying(|| async move {
             let (log, index) = self.entry_of(id, caller).await?;
-            let checkpoint = match &log.witnessed {
+            let checkpoint = match self.witnessed(&log) {
                 _ if !witnessed => self.checkpoint_of(&log).await?,
                 Some(checkpoint) if index < checkpoint.head().size => checkpoint.clone(),
                 _ => {

@@ -74,17 +74,6 @@ impl Witnesses {
     }
 }
 
-impl Asked {
-    fn has_cosigned(&self, log: &LogState) -> bool {
-        present(log).is_some_and(|checkpoint| checkpoint.is_signed_by(self.witness.key()))
-    }
-}
-
-/// The witnessed checkpoint, unless the log has grown since.
-fn present(log: &LogState) -> Option<&Checkpoint> {
-    log.witnessed.as_ref().filter(|checkpoint| checkpoint.head().size == log.size)
-}
-
 impl Relay {
     /// Asks `witnesses` to cosign the log of each public topic, until the future is dropped.
     /// It is to be called once.
@@ -107,6 +96,20 @@ impl Relay {
         self.health.supervise("The task that asks witnesses", rounds).await
     }
 
+    /// The last cosigned checkpoint, unless that was under an earlier key of this relay.
+    pub(super) fn witnessed<'a>(&self, log: &'a LogState) -> Option<&'a Checkpoint> {
+        log.witnessed.as_ref().filter(|last| last.origin() == self.origin_of(log).to_string())
+    }
+
+    /// The witnessed checkpoint, unless the log has grown since.
+    fn present<'a>(&self, log: &'a LogState) -> Option<&'a Checkpoint> {
+        self.witnessed(log).filter(|checkpoint| checkpoint.head().size == log.size)
+    }
+
+    fn is_cosigned(&self, log: &LogState, by: &Asked) -> bool {
+        self.present(log).is_some_and(|checkpoint| checkpoint.is_signed_by(by.witness.key()))
+    }
+
     /// The logs that have grown, and one stretch of each walk.
     async fn ask_round(&self) -> Result<(), StoreError> {
         let witnesses = &self.logs.witnesses;
@@ -120,7 +123,8 @@ impl Relay {
             }
             let logs = self.store.logs(after.as_ref()).await?;
             walked.push((one, logs.last().map(|last| Walk { after: Some(last.topic.clone()) })));
-            due.extend(logs.into_iter().filter(|log| !one.has_cosigned(log)).map(|log| log.topic));
+            let lacking = logs.into_iter().filter(|log| !self.is_cosigned(log, one));
+            due.extend(lacking.map(|log| log.topic));
         }
         for topics in Vec::from_iter(due).chunks(LOGS_AT_ONCE) {
             let mut cosigned = Vec::new();
@@ -142,7 +146,7 @@ impl Relay {
             witnesses.forget(topic);
             return Ok(None);
         };
-        let lacking = witnesses.all().iter().filter(|one| !one.has_cosigned(&log));
+        let lacking = witnesses.all().iter().filter(|one| !self.is_cosigned(&log, one));
         let (resting, awake): (Vec<_>, Vec<_>) =
             lacking.partition(|one| one.standing.lock().is_resting(Instant::now()));
         for one in resting {
@@ -154,7 +158,8 @@ impl Relay {
         let signed = self.checkpoint_of(&log).await?;
         let answers =
             join_all(awake.iter().map(|one| self.ask(&*one.witness, &log, &signed))).await;
-        let (mut checkpoint, mut has_gained) = (present(&log).unwrap_or(&signed).clone(), false);
+        let (mut checkpoint, mut has_gained) =
+            (self.present(&log).unwrap_or(&signed).clone(), false);
         for (Asked { witness, standing }, answer) in awake.into_iter().zip(answers) {
             let failure = match answer? {
                 Ok(lines) if checkpoint.add_cosignature(witness.key(), &lines) => {
@@ -181,7 +186,7 @@ impl Relay {
     ) -> Result<Result<String, Failure>, Unavailable> {
         let deadline = Instant::now() + PATIENCE;
         // Only a guess. The witness says where it is, if it is elsewhere.
-        let last = log.witnessed.as_ref().map(|last| last.head().size);
+        let last = self.witnessed(log).map(|last| last.head().size);
         let mut old = last.filter(|size| *size >= log.first_index).unwrap_or(0);
         for _ in 0..ATTEMPTS {
             let hashes = self.nodes_of(log, &consistency_path(old, log.size)).await?;

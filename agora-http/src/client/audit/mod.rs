@@ -139,7 +139,14 @@ impl<'a> Attempt<'a> {
         let log = self.read_log().await?;
         self.report.size = log.as_ref().map_or(0, Log::size);
         self.report.pruned = log.as_ref().map_or(0, |log| log.told.first_index);
-        let witnessed = self.witnessed(log.as_ref())?;
+        // A witness withholds its cosignature from a fork, whose evidence is still to be found.
+        let witnessed = match self.witnessed(log.as_ref()) {
+            Err(Stop::Untrusted(why)) => {
+                self.report.find(Verdict::Untrusted, why);
+                None
+            }
+            other => other?,
+        };
         let last = self.tied_to(log.as_ref())?;
 
         let mut comparison = Comparison::new(self.client, topic, query, self.progress);

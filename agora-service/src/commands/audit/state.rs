@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use agora_core::tlog::Origin;
 use agora_core::{Digest, PublicKey, Topic, b64};
 use agora_http::client::{AuditReport, Audited, Verdict};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{files, output};
@@ -56,15 +56,17 @@ impl StateFile {
             output::notice(format_args!("waiting for another audit with {}", path.display()));
         }
         lock.lock().with_context(|| format!("cannot lock {}", lock_path.display()))?;
-        let text = match fs::read_to_string(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            other => other.with_context(|| files::cannot_read(path))?,
-        };
-        let state = match text.trim_start_matches('\u{feff}').trim() {
-            "" => State::default(),
-            text => State::read(text).with_context(|| {
-                format!("{} is not an audit's state, and is left as it is", path.display())
-            })?,
+        let state = match fs::read_to_string(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => State::default(),
+            other => {
+                let text = other.with_context(|| files::cannot_read(path))?;
+                let text = text.trim_start_matches('\u{feff}').trim();
+                // Taken for a first audit, an emptied file would let any history pass.
+                ensure!(!text.is_empty(), "{} is empty; to begin anew, delete it", path.display());
+                State::read(text).with_context(|| {
+                    format!("{} is not an audit's state, and is left as it is", path.display())
+                })?
+            }
         };
         Ok(Self { path: path.to_owned(), state, unsaved_since: None, _lock: lock })
     }
