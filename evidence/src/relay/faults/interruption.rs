@@ -77,6 +77,11 @@ impl Interruption {
         process.kill().await.map(|()| false)
     }
 
+    /// Whatever files are there now count as on disk.
+    pub(super) fn begin_anew(&self) -> anyhow::Result<()> {
+        self.power.as_ref().map_or(Ok(()), Power::forget)
+    }
+
     /// What follows once every process on `site` is dead.
     pub(super) fn aftermath(&self, site: &Site) -> anyhow::Result<()> {
         let Some(power) = &self.power else { return Ok(()) };

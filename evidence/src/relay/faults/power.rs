@@ -52,6 +52,12 @@ impl Power {
         site.through(&launcher)
     }
 
+    /// Notes go by inode, so those of files that the run itself removed could strike new ones.
+    pub(super) fn forget(&self) -> anyhow::Result<()> {
+        let mut notes = fs::read_dir(self.folder.path().join("notes"))?;
+        Ok(notes.try_for_each(|entry| fs::remove_file(entry?.path()))?)
+    }
+
     /// Call it once no process is left on the files below `folder`.
     pub(super) fn cut(&self, folder: &Path, random: &mut Rng) -> anyhow::Result<()> {
         for entry in fs::read_dir(folder)? {

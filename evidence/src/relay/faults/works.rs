@@ -53,6 +53,7 @@ impl Trial {
         by: &Interruption,
         rounds: usize,
     ) -> anyhow::Result<()> {
+        by.begin_anew()?;
         let start = async |settings| by.expose(self.site(settings)?).start().await;
         match work {
             Work::Sweep => self.sweeps(start(SWEEPING).await?, by, rounds).await,
@@ -255,6 +256,7 @@ async fn upgrades(mut site: Site, by: &Interruption, rounds: usize) -> anyhow::R
         tar.args(["-xzf", RELEASED, "-C"]).arg(site.path("")).args(["relay", "served"]);
         ensure!(tar.status().await?.success(), "cannot unpack {RELEASED}");
         fs::rename(site.path("relay"), site.data())?;
+        by.begin_anew()?;
         if let Some(span) = span {
             by.kill_within(site.spawn()?, span).await?;
             by.aftermath(&site)?;
