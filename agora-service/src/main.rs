@@ -79,7 +79,7 @@ enum Command {
     },
     /// Write a man page for each command
     Man {
-        /// An existing folder, such as /usr/local/share/man/man1
+        /// A folder, such as /usr/local/share/man/man1
         folder: std::path::PathBuf,
     },
 }
@@ -116,7 +116,8 @@ impl Command {
             Self::Check(command) => command.run().await,
             Self::Router(command) => command.run().await,
             Self::Registry(command) => command.run().await,
-            Self::Man { folder } => clap_mangen::generate_to(Arguments::command(), &folder)
+            Self::Man { folder } => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
                 .with_context(|| format!("cannot write in {}", folder.display())),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

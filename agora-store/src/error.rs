@@ -23,7 +23,7 @@ pub enum OpenError {
     Locked(PathBuf),
     /// A file of a data directory is not there, or holds nothing.
     #[error(
-        "{} is missing or empty; if this is a relay's data directory, \
+        "{} is missing or empty; check the path, and if this is a relay's data directory, \
          put a backup there with `agora restore`", .0.display()
     )]
     Missing(PathBuf),

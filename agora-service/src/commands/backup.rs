@@ -85,7 +85,7 @@ async fn add_dated(data_dir: &Path, folder: &Path, keep: usize) -> anyhow::Resul
     let cannot_write = || format!("cannot write in {}", folder.display());
     agora_store::back_up(data_dir, &rotation.partial()).await?;
     // Or copies of a damaged store would push out every sound one.
-    if let Some(problem) = audit(&rotation.partial()).await?.problems.first() {
+    if let Some(problem) = first_problem(&rotation.partial()).await? {
         let kept = rotation.set_aside().with_context(cannot_write)?;
         bail!(
             "the copy in {} fails `agora check`, so the older ones stay: {problem}",
@@ -130,7 +130,7 @@ impl Restore {
             _ => Forget::Nothing,
         };
         let unfit = || format!("{} fails `agora check`, so nothing is restored", backup.display());
-        let problem = audit(&backup).await.with_context(unfit)?.problems.into_iter().next();
+        let problem = first_problem(&backup).await.with_context(unfit)?;
         problem.map_or(Ok(()), |problem| Err(anyhow::Error::msg(problem))).with_context(unfit)?;
         ensure!(
             fs::canonicalize(&data_dir).ok() != Some(fs::canonicalize(&backup)?),
@@ -145,16 +145,19 @@ impl Restore {
     }
 }
 
-/// The databases, and the secrets that a start reads too.
-async fn audit(data_dir: &Path) -> anyhow::Result<Audit> {
-    let mut audit = agora_store::audit(data_dir).await?;
+async fn first_problem(data_dir: &Path) -> anyhow::Result<Option<String>> {
+    Ok(with_secrets(agora_store::audit(data_dir).await?, data_dir).problems.into_iter().next())
+}
+
+/// Adds what is wrong with the secrets, which a start reads too.
+fn with_secrets(mut audit: Audit, data_dir: &Path) -> Audit {
     let token = Some(data_dir.join(DataDir::TOKEN)).filter(|path| path.exists());
     let token = token.and_then(|path| files::read_token(&path).err());
     let (key, named) = (secrets::read_relay_key(data_dir), secrets::named_tokens(data_dir));
     for error in [key.err(), token, named.err()].into_iter().flatten() {
         audit.report(format!("{error:#}"));
     }
-    Ok(audit)
+    audit
 }
 
 /// Verify every record, index and vault entry in a data directory or a backup, changing nothing
@@ -168,7 +171,10 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
-        let audit = audit(&self.location.resolve()?).await?;
+        let data_dir = self.location.resolve()?;
+        let store = agora_store::audit(&data_dir).await?;
+        let is_damaged = store.problem_count > 0;
+        let audit = with_secrets(store, &data_dir);
         if self.format.json {
             output::json(&audit)?;
         } else {
@@ -182,9 +188,10 @@ impl Check {
             ))?;
         }
         ensure!(
-            audit.problem_count == 0,
+            !is_damaged,
             "the store is damaged; put a backup in its place with `agora restore`"
         );
+        ensure!(audit.problem_count == 0, "the store is sound, but a relay cannot start on it");
         Ok(())
     }
 }

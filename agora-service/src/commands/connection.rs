@@ -6,7 +6,7 @@ use agora_core::PublicKey;
 use agora_http::client::{Client, is_loopback};
 use agora_http::tls;
 use agora_store::DataDir;
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use url::Url;
 
 use super::names::public_key;
@@ -21,7 +21,7 @@ pub(crate) struct Connection {
     /// The relay. Without a scheme it is https, or http on this machine
     #[arg(long, env = "AGORA_RELAY", default_value = DEFAULT_RELAY, value_name = "URL", value_parser = relay_url)]
     relay: Url,
-    /// A file with the client token or the operator token
+    /// A file with a named token, the client token or the operator token
     #[arg(long, env = "AGORA_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Trust the PEM certificates in this file too
@@ -62,6 +62,7 @@ impl Source {
 
 /// Only on this machine is plain HTTP safe to assume.
 pub(super) fn relay_url(text: &str) -> anyhow::Result<Url> {
+    ensure!(!text.trim_end_matches('/').ends_with("/v1/agora"), "leave out /v1/agora");
     if text.contains("://") {
         return Ok(text.parse()?);
     }
@@ -74,14 +75,19 @@ impl Connection {
         self.client_with(self.token_file.as_deref())
     }
 
+    pub(crate) fn operator_client(&self) -> anyhow::Result<Client> {
+        self.client_with_token(
+            "this needs the operator token: give --token-file DATA_DIR/operator.token",
+        )
+    }
+
     /// For the default relay, the token may come from the default data directory. It is never
     /// sent anywhere else unasked.
-    pub(crate) fn operator_client(&self) -> anyhow::Result<Client> {
+    pub(super) fn client_with_token(&self, needed: &'static str) -> anyhow::Result<Client> {
         let beside = Path::new(DEFAULT_DATA_DIR).join(DataDir::TOKEN);
         let beside =
             Some(&*beside).filter(|path| self.relay.as_str() == DEFAULT_RELAY && path.exists());
         let token_file = self.token_file.as_deref().or(beside);
-        let needed = "this needs the operator token: give --token-file DATA_DIR/operator.token";
         self.client_with(Some(token_file.context(needed)?))
     }
 

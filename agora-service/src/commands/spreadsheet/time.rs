@@ -33,6 +33,7 @@ fn zone(name: &str) -> anyhow::Result<TimeZone> {
 
 impl TimeStyle {
     pub(super) fn read(&self, cell: &str) -> anyhow::Result<Timestamp> {
+        ensure!(!cell.is_empty(), "is empty, and a row needs its time");
         let local = if let Some(format) = &self.time_format {
             let misfit = |error| anyhow!("does not fit --time-format: {error}");
             let parts = BrokenDownTime::parse(format, cell).map_err(misfit)?;

@@ -66,7 +66,7 @@ impl Undelete {
         let item = (deleted(&opened, &word, &self.target.writers).await?.into_iter())
             .filter(|item| self.version.is_none_or(|version| version == item.ciphertext_digest))
             .max_by_key(|item| (item.deleted_at, item.stored_at))
-            .ok_or_else(|| opened.missing("such deleted file", &word))?;
+            .ok_or_else(|| opened.missing("deleted file", &word))?;
         opened.vault.undelete(&item.id, Some(item.ciphertext_digest)).await?;
         // This may undo an `unshare`.
         if let Some((label, _)) = opened.describe(&item).await?

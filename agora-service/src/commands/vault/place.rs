@@ -41,11 +41,9 @@ impl Place {
         let key = self.key.read_if_any()?;
         let subject = (subject.or_else(|| key.as_ref().map(VaultSubject::of_key)))
             .context("name a subject, give your key with --key, or run `agora key new`")?;
-        let client = self.connection.operator_client();
-        Ok(Opened {
-            vault: client.context("a vault opens to a token or to --passport")?.vault(subject),
-            key,
-        })
+        let client =
+            self.connection.client_with_token("a vault needs --token-file or --passport")?;
+        Ok(Opened { vault: client.vault(subject), key })
     }
 
     /// For the arguments `[SUBJECT] WORD`. They are one list, since options may come between them.

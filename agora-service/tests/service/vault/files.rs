@@ -102,7 +102,7 @@ fn a_key_alone_finds_its_files_and_their_earlier_versions() {
     desk.refuses_me(&format!("delete {name} --forever"), "2 files are named");
     desk.mine(&format!("delete {twin}"));
     desk.mine(&format!("delete {name} --forever"));
-    desk.refuses_me(&format!("undelete {name}"), "no such deleted file");
+    desk.refuses_me(&format!("undelete {name}"), "no deleted file");
     assert_eq!([desk.mine("list"), desk.mine("list --deleted")], ["", ""]);
 }
 
