@@ -82,10 +82,10 @@ fn the_manuals_first_calls_outlast_a_kill_of_both_servers() {
     // No card of the coordinator is kept yet, and its first look-up is cut off.
     drop(dev);
     let dying = TcpListener::bind(("127.0.0.1", ports[1])).unwrap();
-    let counted = terminal(count);
+    let waiting = terminal(count);
     drop((dying.accept().unwrap(), dying));
     let _dev = desk.dev(ports);
-    assert_eq!(counted.stdout.next().trim(), "3");
+    assert_eq!(waiting.stdout.next().trim(), "3");
     assert_eq!(terminal(shout).stdout.next(), "RAIN UNTIL NOON");
 }
 
