@@ -131,7 +131,8 @@ fn a_directory_that_has_lost_a_file_is_refused_by_every_command() {
         for lose in [|path| fs::remove_file(path), |path| fs::write(path, "")] {
             lose(path.clone()).unwrap();
             desk.fail(&format!("serve {LOCAL} --listen 127.0.0.1:0"), "agora restore");
-            desk.fail("check", "agora restore");
+            // A restore would lose the newer records of a store that only lacks its key.
+            desk.fail("check", if name == "relay.key" { "is sound" } else { "agora restore" });
             desk.fail("restore agora-data --data-dir other", "fails `agora check`");
         }
         fs::write(path, whole).unwrap();

@@ -204,6 +204,6 @@ fn a_mistake_makes_no_token() {
 
     drop(running);
     desk.write("agora-data/tokens.json", "{");
-    desk.fail("check", "damaged");
+    desk.fail("check", "the store is sound, but");
     desk.fail("serve --config agora.toml --listen 127.0.0.1:0", "make the tokens anew");
 }

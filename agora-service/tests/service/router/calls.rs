@@ -151,11 +151,15 @@ fn known_agents_go_on_without_the_registry_and_its_backup_takes_over() {
     let mode = desk.path("copy/registry.sqlite").metadata().unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
 
+    let dave = desk.succeed("registry register dave")["agentId"].take();
+    desk.succeed(&format!("router send --as alice --to {dave} 'not in the backup'"));
+
     drop(registry);
     assert_eq!(desk.text("router call --as alice --to bob during"), "alice during");
     desk.fail("router send --as alice --to carol unknown", "cannot use the Registry");
     let _registry = site.registry("copy");
     desk.succeed("router send --as alice --to carol after");
+    desk.fail(&format!("router send --as alice --to {dave} outdated"), "has no agent");
 }
 
 #[test]
