@@ -16,6 +16,7 @@ use crate::backoff::PATIENT;
 use crate::carrier::is_redacted;
 use crate::client::{Event, Failure};
 use crate::context::Context;
+use crate::directory::ANNOUNCEMENT;
 use crate::join::alias_of;
 use crate::rooms::{Change, Room};
 use crate::wire::RoomNumber;
@@ -100,8 +101,13 @@ async fn probe(
         let is_lost = match homeserver.event(id, event_id).await? {
             // A redaction can name an event that never was.
             None => {
-                rooms.was_seen(room.number, event_id).await?
+                room.landmarks.is_first(event_id)
+                    || rooms.was_seen(room.number, event_id).await?
                     || rooms.relies_on(room, event_id).await?
+            }
+            // An empty tip would be one again in the next reading.
+            Some(event) if room.is_directory() && !room.landmarks.is_tip(event_id) => {
+                event.kind == ANNOUNCEMENT && is_redacted(&event.content)
             }
             Some(event) => is_redacted(&event.content) && rooms.relies_on(room, event_id).await?,
         };

@@ -50,7 +50,10 @@ impl Arrival {
                 (kind, _) if room.is_directory() => {
                     if kind == ANNOUNCEMENT && !blocked.iter().any(|one| one.covers(&event.sender))
                     {
-                        batch.announced.extend(topics_in(&event.content));
+                        let topics = topics_in(&event.content);
+                        let named = (!topics.is_empty()).then_some((event.depth, event.id));
+                        batch.first = batch.first.take().into_iter().chain(named).min();
+                        batch.announced.extend(topics);
                     }
                 }
                 (kind, _) => {

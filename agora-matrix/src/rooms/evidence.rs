@@ -37,7 +37,7 @@ pub(crate) struct Landmarks {
     tips: Vec<String>,
     /// The targets of redactions, which the homeserver may or may not have applied.
     redacted: Vec<String>,
-    /// The source of least depth, with which a purge begins.
+    /// The source or the announcement of least depth, with which a purge begins.
     first: Option<(i64, String)>,
 }
 
@@ -62,6 +62,14 @@ impl Landmarks {
         let doubts = self.redacted.iter().chain(tips).take(PROBES_AT_A_VISIT);
         let all = doubts.chain(self.first.as_ref().map(|(_, id)| id)).cloned();
         (self.tips.len().max(self.redacted.len()) < MAX_UNCHECKED).then(|| all.collect())
+    }
+
+    pub(crate) fn is_first(&self, event_id: &str) -> bool {
+        self.first.as_ref().is_some_and(|(_, id)| id == event_id)
+    }
+
+    pub(crate) fn is_tip(&self, event_id: &str) -> bool {
+        self.tips.iter().any(|tip| tip == event_id)
     }
 
     /// A rollback that took one of the `probed` tips would take `newest` too.

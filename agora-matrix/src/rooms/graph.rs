@@ -51,7 +51,7 @@ pub(crate) struct Batch {
     pub(crate) carriers: Vec<Carrier>,
     /// The ids of those carriers that have their content.
     pub(crate) intact: Vec<String>,
-    /// The depth and the id of the deepest-lying one that was admitted.
+    /// The depth and the id of the deepest-lying one that was admitted, or that names topics.
     pub(crate) first: Option<(i64, String)>,
     /// The targets of those that are redactions.
     pub(crate) redacted: Vec<String>,

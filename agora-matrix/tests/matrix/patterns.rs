@@ -72,3 +72,28 @@ async fn a_topic_is_announced_once_and_again_in_a_new_directory_unless_it_is_pro
         assert!(announcements(&bench).iter().all(|names| !names.to_string().contains("hr")));
     }
 }
+
+#[tokio::test]
+async fn a_topic_is_announced_again_after_a_purge_or_a_redaction() {
+    for is_purged in [true, false] {
+        let (bench, directory) = (Bench::start(watchful(&[])).await, topic(DIRECTORY));
+        bench.publish("a", 1).await;
+        eventually(async || announcements(&bench).last() == Some(&json!([]))).await;
+        // A slow round may have announced it twice.
+        let names_it = |event: &Value| event["content"]["topics"] == json!(["a"]);
+        let target = bench.server.events(&directory)[0]["event_id"].clone();
+        bench.server.tamper(&directory, |events| {
+            if is_purged {
+                events.retain(|(_, event)| !names_it(event));
+            }
+            for (_, event) in events.iter_mut().filter(|(_, event)| names_it(event)) {
+                event["content"] = json!({});
+            }
+        });
+        if !is_purged {
+            let redaction = json!({"type": "m.room.redaction", "redacts": target, "content": {}});
+            bench.server.append(&directory, redaction);
+        }
+        eventually(async || announcements(&bench).contains(&json!(["a"]))).await;
+    }
+}
