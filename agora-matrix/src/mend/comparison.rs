@@ -217,6 +217,11 @@ impl Comparer<'_> {
             self.context.follow(topic, Interest::Found).await?;
             return Err(Halt::Undecided);
         }
+        // Its rooms are read first: they may have some of the records, or have lost some unwatched.
+        if rooms.order().is_some() && !rooms.is_followed() {
+            self.context.follow(topic, Interest::Mending).await?;
+            return Err(Halt::Undecided);
+        }
         if !rooms.are_known() {
             return Err(Halt::Undecided);
         }
@@ -271,7 +276,7 @@ impl Comparer<'_> {
                 return Err(Halt::Undecided);
             }
             let is_first_page = pass.first.is_none();
-            self.send(topic, rooms, &pass.choose(rooms, &unsettled), &intent).await?;
+            self.send(topic, &pass.choose(rooms, &unsettled), &intent).await?;
             // While the first stands as it did, what was seen behind it can wait.
             if let Some(last) = last.as_ref().filter(|_| is_first_page)
                 && (Some(last.first), last.missing) == (pass.first, pass.missing)
@@ -320,21 +325,11 @@ impl Comparer<'_> {
         Ok(())
     }
 
-    async fn send(
-        &self,
-        topic: &Topic,
-        rooms: &Rooms,
-        keys: &[Key],
-        intent: &Intent,
-    ) -> Result<(), Halt> {
+    async fn send(&self, topic: &Topic, keys: &[Key], intent: &Intent) -> Result<(), Halt> {
         if keys.is_empty() {
             return Ok(());
         }
         self.context.follow(topic, Interest::Mending).await?;
-        // Its rooms are read first, since they may have some of the records.
-        if !rooms.is_followed() {
-            return Err(Halt::Undecided);
-        }
         self.context.outbox.enqueue(UPSTREAM, keys, &intent.to_string()).await?;
         self.relay.hurry(UPSTREAM, topic);
         tracing::info!(%topic, count = keys.len(), "sending records that no room carries");

@@ -266,3 +266,16 @@ async fn a_forgotten_topic_is_left_alone_until_a_client_writes_and_its_dead_room
     comes_to_carry(&bench, "a", &records).await;
     assert_ne!(bench.server.room(&topic("a")), room);
 }
+
+#[tokio::test]
+async fn an_order_sends_what_a_room_lost_while_it_was_not_followed() {
+    let bench = Bench::start(watchful(&[])).await;
+    let records = bench.publish("a", 2).await;
+    eventually(async || sources(&bench, &records[1]).await == 1).await;
+    let room = bench.server.room(&topic("a"));
+    bench.order("forget", "a").await;
+    eventually(async || bench.server.world().left.contains(&room)).await;
+    bench.server.delete_alias(&topic("a"));
+    assert_eq!(bench.order("publish", "a").await, 1);
+    comes_to_carry(&bench, "a", &records).await;
+}
