@@ -76,6 +76,9 @@ pub(crate) struct Room {
     /// The first reading of the room that has this id.
     #[serde(default)]
     pub(crate) bound_at: u64,
+    /// While the alias names no room: the last one's id and `bound_at`, in case it comes back.
+    #[serde(default)]
+    pub(super) unbound: Option<(String, u64)>,
     #[serde(default)]
     pub(crate) landmarks: Landmarks,
     /// Why its alias names no room, if that is known.
@@ -255,6 +258,7 @@ impl Room {
             carriers: 0,
             reading: 0,
             bound_at: 0,
+            unbound: None,
             landmarks: Landmarks::default(),
             absence: None,
             former: None,
@@ -475,7 +479,8 @@ impl Room {
     fn join(&mut self, room_id: String, read: bool, now: Timestamp) {
         if self.room_id.as_ref() != Some(&room_id) {
             self.unbind();
-            self.bound_at = self.reading + 1;
+            let same = self.unbound.take().filter(|(last, _)| *last == room_id);
+            self.bound_at = same.map_or(self.reading + 1, |(_, bound_at)| bound_at);
         } else if self.joined {
             return;
         }
@@ -494,6 +499,7 @@ impl Room {
     /// Gives up the room that the alias used to name, and all that was known of it.
     fn unbind(&mut self) {
         let Some(former) = self.room_id.take() else { return };
+        self.unbound = Some((former.clone(), self.bound_at));
         (self.former, self.joined) = (Some(former), false);
         (self.gap_since, self.unread) = (None, false);
         self.missing.clear();

@@ -157,9 +157,10 @@ async fn keep_up(
     tasks.spawn(reloader.run(relay.clone()));
     let ended = shutdown.run_until_cancelled(tasks.join_next()).await.flatten();
     shutdown.cancel();
-    tasks.abort_all();
     // An open stream would hold the listener's drain to its end.
     relay.end_subscriptions();
+    // To their end, so that none meets a closed store.
+    tasks.shutdown().await;
     ended.transpose().map(drop).context("the relay's upkeep has failed")
 }
 

@@ -1,5 +1,5 @@
 use super::{LATER, NOW, complete, seeking};
-use crate::rooms::room::{Change, Missing, Progress, Reason, Room, Walk};
+use crate::rooms::room::{Absence, Change, Missing, Progress, Reason, Room, Walk};
 use crate::wire::RoomAction::{self, AcceptGap, IgnoreRetryAfter, Replay, Rescan, Retry};
 use crate::wire::RoomState::{Blocked, Complete, Held, Incomplete, Recovering, Seeking, Stalled};
 use crate::wire::{Hold, HoldKind, WalkKind};
@@ -8,6 +8,7 @@ use crate::wire::{Hold, HoldKind, WalkKind};
 enum Input {
     Join(&'static str),
     Fail,
+    Vanish,
     Block,
     Delay(HoldKind),
     Skip,
@@ -19,13 +20,14 @@ enum Input {
     Recover(i64),
     Order(RoomAction),
 }
-use Input::{Block, Delay, Fail, Finish, GiveUp, Join, Miss, Order, Recover, Skip};
+use Input::{Block, Delay, Fail, Finish, GiveUp, Join, Miss, Order, Recover, Skip, Vanish};
 
 fn feed(room: &mut Room, input: Input) {
     let trouble = "trouble".to_owned();
     let change = match input {
         Join(id) => Change::Joined { room_id: id.to_owned(), read: true, controllers: Vec::new() },
         Fail => Change::Failed { trouble, retry_at: LATER },
+        Vanish => Change::Absent { absence: Absence::Uncreated, trouble, retry_at: LATER },
         Block => Change::Blocked { reason: Reason::new("code", trouble), retry_at: LATER },
         Delay(kind) => Change::Held(Hold { kind, not_before: None, delay_ms: "1".to_owned() }),
         GiveUp(late) => {
@@ -140,4 +142,11 @@ fn a_page_in_flight_does_not_revive_a_replaced_walk() {
     let walks = room.walks.clone();
     room.advance(Progress::Walked(Walk { pages: 1, ..in_flight }), NOW);
     assert_eq!(room.walks, walks);
+}
+
+#[test]
+fn a_room_whose_alias_comes_back_still_counts_as_having_had_its_records() {
+    let first = after(seeking(), &[Join("!a")]);
+    assert_eq!(after(first.clone(), &[Vanish, Vanish, Join("!a")]).bound_at, first.bound_at);
+    assert!(after(first.clone(), &[Vanish, Join("!b")]).bound_at > first.reading);
 }
