@@ -79,7 +79,8 @@ impl Order {
 impl Query {
     /// The largest `limit`, and the largest `back`.
     pub const MAX_LIMIT: usize = 500;
-    const DEFAULT_LIMIT: usize = 100;
+    /// The records in a page, unless it asks for another number.
+    pub const DEFAULT_LIMIT: usize = 100;
 
     /// The first 100 records of `scope`.
     pub fn new(scope: Scope) -> Self {
@@ -111,7 +112,8 @@ impl Query {
         }
     }
 
-    pub(crate) fn check_limit(limit: usize) -> Result<(), Refusal> {
+    /// Refuses a number of items that no page may have.
+    pub fn check_limit(limit: usize) -> Result<(), Refusal> {
         if (1..=Self::MAX_LIMIT).contains(&limit) {
             return Ok(());
         }

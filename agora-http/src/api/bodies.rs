@@ -461,7 +461,7 @@ struct Sweep {
 }
 
 #[derive(ToSchema)]
-struct Outbox {
+pub(super) struct Outbox {
     pending: u64,
     blocked: u64,
     forwarded: u64,

@@ -1,6 +1,6 @@
 //! Values from a request's path and query, refused in the API's own words.
 
-use agora_core::{Code, KeyProof, RecordId, Topic};
+use agora_core::{Code, KeyProof, Query, RecordId, Topic};
 use axum::extract::{FromRequestParts, Path};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
@@ -69,6 +69,13 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
 
 pub(super) fn pairs(parts: &Parts) -> url::form_urlencoded::Parse<'_> {
     url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+}
+
+/// How many items a listing gives.
+pub(super) fn limit(asked: Option<usize>) -> Answer<usize> {
+    let limit = asked.unwrap_or(Query::DEFAULT_LIMIT);
+    Query::check_limit(limit)?;
+    Ok(limit)
 }
 
 /// The key proof in the headers, if there is one.

@@ -2,7 +2,7 @@
 
 mod bodies;
 
-use agora_core::ports::{Position, TransportControl};
+use agora_core::ports::TransportControl;
 use agora_core::{Claimant, Code, RecordId, Topic, json};
 use axum::Json;
 use axum::body::Body;
@@ -14,15 +14,14 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use self::bodies::{
-    AuditTrail, Carriers, MatrixStatus, RoomOrder, RoomResults, Rooms, StuckPublications,
-    TopicOrder, TopicResults,
+    AuditTrail, Carriers, MatrixStatus, RoomOrder, RoomResults, Rooms, TopicOrder, TopicResults,
 };
 use super::error::Answer;
-use super::extract::{Params, Segments};
+use super::extract::{Params, Segments, limit};
+use super::publications::{ListParams, StuckPublications, list_publications};
 use super::{Api, Routes, Shared};
 
 const MAX_ORDER_BYTES: usize = 64 << 10;
-const MAX_LISTED: usize = 500;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -43,15 +42,6 @@ fn control(api: &Api) -> Answer<&dyn TransportControl> {
 
 async fn view(api: &Api, name: &str, parameters: Value) -> Answer<Json<Value>> {
     Ok(Json(control(api)?.view(name, parameters).await?))
-}
-
-fn limit(asked: Option<usize>) -> Answer<usize> {
-    match asked.unwrap_or(100) {
-        limit @ 1..=MAX_LISTED => Ok(limit),
-        _ => {
-            Err(Code::InvalidQuery.because(format!("limit must be from 1 to {MAX_LISTED}")).into())
-        }
-    }
 }
 
 /// Read how replication through Matrix stands
@@ -93,28 +83,16 @@ async fn list_rooms(State(api): Shared, Params(params): Params<RoomParams>) -> A
     view(&api, "rooms", json!(RoomParams { limit: Some(limit(params.limit)?), ..params })).await
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-struct StuckParams {
-    /// The last `position` of the page before.
-    #[param(value_type = Option<u64>)]
-    after: Option<Position>,
-    #[param(minimum = 1, maximum = 500)]
-    limit: Option<usize>,
-}
-
 /// List publications that are blocked or refused for good
 #[utoipa::path(
-    get, path = "/v1/agora/operator/matrix/publications", tag = "matrix", params(StuckParams),
+    get, path = "/v1/agora/operator/matrix/publications", tag = "matrix", params(ListParams),
     security(("token" = [])), responses((status = 200, description = "Oldest first", body = StuckPublications))
 )]
 async fn list_stuck_publications(
-    State(api): Shared,
-    Params(params): Params<StuckParams>,
-) -> Answer<Json<Value>> {
-    let stuck = api.relay.store().stuck(params.after.unwrap_or_default(), limit(params.limit)?);
-    Ok(Json(json!({ "publications": stuck.await? })))
+    api: Shared,
+    params: Params<ListParams>,
+) -> Answer<Json<StuckPublications>> {
+    list_publications(api, params).await
 }
 
 #[derive(Deserialize, Serialize, IntoParams)]

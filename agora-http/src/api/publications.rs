@@ -1,7 +1,7 @@
 //! The operator's hold on publications that are blocked or refused for good.
 
+use agora_core::TopicPattern;
 use agora_core::ports::Stuck;
-use agora_core::{Code, Query, TopicPattern};
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::error::Answer;
-use super::extract::Params;
+use super::extract::{Params, limit};
 use super::{Routes, Shared};
 
 pub(super) fn routes() -> Routes {
@@ -23,7 +23,7 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct ListParams {
+pub(super) struct ListParams {
     /// The last `position` of the page before.
     after: Option<u64>,
     /// The most to return: 100 by default.
@@ -32,7 +32,7 @@ struct ListParams {
 }
 
 #[derive(Serialize, ToSchema)]
-struct StuckPublications {
+pub(super) struct StuckPublications {
     /// Oldest first.
     #[schema(value_type = Vec<StuckPublication>)]
     publications: Vec<Stuck>,
@@ -60,15 +60,12 @@ struct StuckPublication {
     get, path = "/v1/agora/operator/publications", tag = "operator", params(ListParams),
     security(("token" = [])), responses((status = 200, description = "One page", body = StuckPublications))
 )]
-async fn list_publications(
+pub(super) async fn list_publications(
     State(api): Shared,
-    Params(ListParams { after, limit }): Params<ListParams>,
+    Params(params): Params<ListParams>,
 ) -> Answer<Json<StuckPublications>> {
-    let limit = limit.unwrap_or(100);
-    if !(1..=Query::MAX_LIMIT).contains(&limit) {
-        return Err(Code::InvalidQuery.because("limit must be from 1 to 500").into());
-    }
-    let publications = api.relay.store().stuck(after.unwrap_or_default(), limit).await?;
+    let (after, limit) = (params.after.unwrap_or_default(), limit(params.limit)?);
+    let publications = api.relay.store().stuck(after, limit).await?;
     Ok(Json(StuckPublications { publications }))
 }
 

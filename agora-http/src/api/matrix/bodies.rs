@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 use utoipa::ToSchema;
 
+use crate::api::bodies::Outbox;
+
 #[derive(ToSchema)]
 pub(super) struct MatrixStatus {
     /// The account, once the homeserver has named it.
@@ -25,7 +27,6 @@ pub(super) struct MatrixStatus {
     /// Rooms in which another account can redact or upgrade.
     controlled_rooms: u64,
     forgotten_topics: u64,
-    #[schema(inline)]
     outbox: Outbox,
     /// Topics with records that no room carries, and that wait for `publish`.
     missing_topics: u64,
@@ -33,16 +34,6 @@ pub(super) struct MatrixStatus {
     missing: Vec<String>,
     /// What the operator should look into, a sentence each.
     attention: Vec<String>,
-}
-
-#[derive(ToSchema)]
-struct Outbox {
-    pending: u64,
-    blocked: u64,
-    forwarded: u64,
-    rejected_permanent: u64,
-    #[schema(format = DateTime)]
-    oldest_pending_at: Option<String>,
 }
 
 #[derive(ToSchema)]
@@ -96,27 +87,6 @@ struct Hold {
     not_before: Option<String>,
     /// As demanded, in decimal.
     delay_ms: String,
-}
-
-#[derive(ToSchema)]
-#[schema(as = MatrixPublications)]
-pub(super) struct StuckPublications {
-    #[schema(inline)]
-    publications: Vec<Stuck>,
-}
-
-#[derive(ToSchema)]
-struct Stuck {
-    position: u64,
-    #[schema(rename = "record/id")]
-    id: String,
-    #[schema(rename = "topic/key")]
-    topic: String,
-    #[schema(pattern = "^(blocked|rejected-permanent)$")]
-    state: String,
-    reason: Option<String>,
-    message: Option<String>,
-    attempts: u32,
 }
 
 #[derive(ToSchema)]
