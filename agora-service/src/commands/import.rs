@@ -75,6 +75,7 @@ impl Import {
         let Self { file, dry_run: is_dry_run, format, loading, signer, connection } = self;
         let client =
             connection.client()?.importing(agora_core::Import { revives: true, is_dry_run });
+        let mut shows_a_row = is_dry_run && loading.is_wanted();
         let signer = loading.is_wanted().then(|| signer.read()).transpose()?;
         let size = file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
         let bar = progress(size, "{wide_bar} {percent}%  {msg}  {eta} left")?;
@@ -90,6 +91,9 @@ impl Import {
         while receiver.recv_many(&mut waiting, AHEAD_DOCUMENTS).await > 0 {
             let (documents, _room): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
             let line = documents[0].line;
+            if shows_a_row {
+                shows_a_row = documents.iter().find_map(|row| importer.show(row)).is_none();
+            }
             importer.submit(documents).await.with_context(|| {
                 format!("stopped at line {line}; it is safe to import the file again")
             })?;
@@ -159,6 +163,15 @@ impl Importer {
         }
         self.bar.set_message(format!("{} records", self.counts.new + self.counts.duplicate));
         Ok(())
+    }
+
+    /// Only its user can tell that a table was misread, as when a title passes for the header.
+    fn show(&self, Document { line, text }: &Document<String>) -> Option<()> {
+        let record = Record::parse(text.as_ref().ok()?).ok()?;
+        let (time, content) = (&record.members()["authored/at"], record.content());
+        let reading = format!("line {line} is read as {:.1000}, at {time}", content.to_string());
+        self.bar.suspend(|| output::notice(output::printable(&reading)));
+        Some(())
     }
 
     /// Has the relay protect the topic of a marked record. The inner error refuses the record.

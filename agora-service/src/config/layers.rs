@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
-use super::{Backend, Settings};
+use super::{Backend, DEFAULT_DATA_DIR, Settings};
 use crate::files;
 
 /// Variables that the command reads itself.
@@ -54,6 +54,9 @@ impl Sources {
             merged["listen"] =
                 json!(address(text).with_context(|| format!("{source}: listen = {text:?}"))?);
         }
+        if merged["data_dir"].is_null() {
+            self.refuse_stray_default()?;
+        }
         let settings: Settings = serde_path_to_error::deserialize(&merged)
             .map_err(|error| self.explain(&merged, &error))?;
         settings.check()?;
@@ -72,6 +75,21 @@ impl Sources {
                 variable_for(&key)
             );
         }
+        Ok(())
+    }
+
+    /// The default is in the current folder. Run from another, as under cron, a command would miss
+    /// the relay's directory beside the file, and start or restore an empty one.
+    fn refuse_stray_default(&self) -> anyhow::Result<()> {
+        let Some(file) = &self.config else { return Ok(()) };
+        let beside = file.with_file_name(DEFAULT_DATA_DIR);
+        ensure!(
+            Path::new(DEFAULT_DATA_DIR).exists() || !beside.exists(),
+            "{} sets no data_dir, and there is no {DEFAULT_DATA_DIR} in the current folder; \
+             to use {}, add data_dir = \"{DEFAULT_DATA_DIR}\" to it",
+            file.display(),
+            beside.display()
+        );
         Ok(())
     }
 

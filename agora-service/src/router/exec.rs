@@ -29,6 +29,15 @@ pub(super) struct ExecOptions {
 }
 
 impl ExecOptions {
+    /// Such an agent may yet register, so this is no error.
+    pub(super) async fn mention_unknown_callers(&self, endpoint: &Endpoint) {
+        for caller in &self.from {
+            if let Ok(None) = endpoint.registry.client.lookup(caller).await {
+                output::notice(format_args!("warning: the Registry has no agent {caller} yet"));
+            }
+        }
+    }
+
     pub(super) fn worker(self, endpoint: &Endpoint) -> Option<Worker> {
         Some(Worker {
             command: self.exec?.into(),
@@ -72,8 +81,10 @@ impl Worker {
 }
 
 async fn work(command: Arc<str>, turns: Arc<Semaphore>, call: Call) {
+    let has_waited = turns.available_permits() == 0;
     let turn = turns.acquire().await;
-    if call.time_left().is_zero() {
+    // If it is only this machine's clock that is ahead, the caller asks again.
+    if has_waited && call.is_overdue() {
         return;
     }
     let outcome = run(&command, &call).await.map_err(|error| format!("{error:#}"));

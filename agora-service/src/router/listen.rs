@@ -63,6 +63,7 @@ impl Listen {
             Some(Start::Now) | None => (Inbox::open(router, registry, agent.clone()).await)
                 .map_err(|error| endpoint.explain(error))?,
         };
+        self.exec.mention_unknown_callers(&endpoint).await;
         let worker = self.exec.worker(&endpoint);
         let mut listener = Listener { inbox, endpoint, worker, as_json: self.json, has_cursors };
         if listener.worker.is_none() {
@@ -89,8 +90,8 @@ impl Listener {
         output::notice(format_args!("listening as {}", self.endpoint.agent.card().name()));
         let mut printed = 0;
         loop {
-            let start = self.inbox.position().clone();
-            match next_with_patience(&mut self.inbox, &self.endpoint).await? {
+            let (start, delivery) = self.next_with_patience().await?;
+            match delivery {
                 Delivery::Messages(messages) => {
                     for (message, number) in messages.iter().zip(1..) {
                         let is_last = number == messages.len();
@@ -108,6 +109,42 @@ impl Listener {
                 Delivery::Gap => self.report_loss("gap", "the Router evicted what was unread")?,
                 Delivery::Restart => self.report_loss("restart", "the Router restarted")?,
             }
+        }
+    }
+
+    /// What comes next, and from where. It waits out failures that may pass, and mentions each
+    /// kind once.
+    async fn next_with_patience(&mut self) -> anyhow::Result<(Position, Delivery)> {
+        let Self { inbox, endpoint, worker, .. } = self;
+        let (mut failures, mut mentioned) = (0_u32, None);
+        loop {
+            let start = inbox.position().clone();
+            let failure = match inbox.next().await {
+                Ok(delivery) => return Ok((start, delivery)),
+                Err(failure) => failure,
+            };
+            let (cause, explained) = match failure {
+                InboxError::Router(cause) => (cause, endpoint.explain(cause)),
+                InboxError::Registry(cause) => (cause, endpoint.registry.explain(cause)),
+                InboxError::Forged(_) => return Err(failure.into()),
+            };
+            if !cause.is_transient() {
+                return Err(explained);
+            }
+            // A call is repeated, so waiting for its sender's card would only hold up all others.
+            if worker.is_some() && matches!(failure, InboxError::Registry(_)) {
+                output::notice(format_args!("{explained}; passing over a stranger's message"));
+                inbox.pass_over_one();
+                continue;
+            }
+            if mentioned.replace(failure) != Some(failure) {
+                let is_crowded =
+                    failure == InboxError::Router(ClientError::Refused(Refusal::Overloaded));
+                let hint = if is_crowded { " (is this agent listening elsewhere?)" } else { "" };
+                output::notice(format_args!("{explained}{hint}; trying again"));
+            }
+            tokio::time::sleep(BACKOFF.delay(failures)).await;
+            failures = failures.saturating_add(1);
         }
     }
 
@@ -145,33 +182,6 @@ impl Listener {
             line["cursor"] = after.to_string().into();
         }
         if self.as_json { output::json(&line) } else { Ok(()) }
-    }
-}
-
-/// Waits out failures that may pass, and mentions each kind once.
-async fn next_with_patience(inbox: &mut Inbox, endpoint: &Endpoint) -> anyhow::Result<Delivery> {
-    let (mut failures, mut mentioned) = (0_u32, None);
-    loop {
-        let failure = match inbox.next().await {
-            Ok(delivery) => return Ok(delivery),
-            Err(failure) => failure,
-        };
-        let (cause, explained) = match failure {
-            InboxError::Router(cause) => (cause, endpoint.explain(cause)),
-            InboxError::Registry(cause) => (cause, endpoint.registry.explain(cause)),
-            InboxError::Forged(_) => return Err(failure.into()),
-        };
-        if !cause.is_transient() {
-            return Err(explained);
-        }
-        if mentioned.replace(failure) != Some(failure) {
-            let is_crowded =
-                failure == InboxError::Router(ClientError::Refused(Refusal::Overloaded));
-            let hint = if is_crowded { " (is this agent listening elsewhere?)" } else { "" };
-            output::notice(format_args!("{explained}{hint}; trying again"));
-        }
-        tokio::time::sleep(BACKOFF.delay(failures)).await;
-        failures = failures.saturating_add(1);
     }
 }
 

@@ -168,3 +168,14 @@ fn a_folder_of_schemas_adds_contracts() {
     desk.write("schemas/heat.v1.json", "{");
     desk.fail(CHECK, "heat.v1.json: bad JSON");
 }
+
+#[test]
+fn the_default_directory_is_not_made_anew_away_from_the_one_beside_the_file() {
+    let desk = Desk::new();
+    fs::create_dir_all(desk.path("site/agora-data")).unwrap();
+    desk.write("site/agora.toml", "backend = 'local-sqlite'");
+    for command in ["serve --listen 127.0.0.1:0", "backup --out copy", "restore copy"] {
+        desk.fail(&format!("{command} --config site/agora.toml"), "sets no data_dir");
+    }
+    desk.text("config check --config site/agora.toml --data-dir other");
+}

@@ -4,6 +4,7 @@ pub(crate) mod audit;
 mod deleted;
 mod read;
 pub(crate) mod restore;
+mod room;
 mod write;
 
 use agora_core::ports::{Artifact, Deletion, Handle, Namesakes, Put, StoreError, VaultStore};

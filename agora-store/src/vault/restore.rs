@@ -25,10 +25,11 @@ pub(crate) async fn carry_over(
     sqlx::query("ATTACH CAST(? AS TEXT) AS old").bind(path).execute(&mut *db).await?;
     let successors: Vec<(Handle, String, String)> = sqlx::query_as(
         "SELECT handle, subject, artifact FROM old.entries AS e
-         WHERE deleted_at IS NULL AND part IS NULL AND (
-             handle IN (SELECT handle FROM main.entries WHERE deleted_at IS NOT NULL) OR EXISTS (
-                 SELECT 1 FROM main.entries WHERE subject = e.subject AND artifact = e.artifact
-                     AND deleted_at IS NULL AND digest <> e.digest AND handle IN old.deletions))",
+         WHERE deleted_at IS NULL AND part IS NULL AND coalesce(
+             (SELECT digest <> e.digest AND handle IN old.deletions FROM main.entries
+              WHERE subject = e.subject AND artifact = e.artifact AND deleted_at IS NULL),
+             (SELECT 1 FROM main.entries
+              WHERE subject = e.subject AND artifact = e.artifact AND deleted_at IS NOT NULL))",
     )
     .fetch_all(&mut *db)
     .await?;

@@ -8,8 +8,8 @@ use sqlx::SqliteConnection;
 
 use super::deleted::{Group, has_head};
 use super::read::{EntryRow, RoleColumns};
-use crate::columns::{integer, list};
-use crate::error::bad_value;
+use super::room::make_room;
+use crate::columns::integer;
 
 /// Every refusal comes before the first change, since the transaction is committed either way.
 pub(super) async fn put(
@@ -53,7 +53,6 @@ pub(super) async fn put(
     }
 
     outgoing.set_deleted(db, Some(now)).await?;
-    make_room(db, subject, excess(kept, new, quota)).await?;
     if let Some(bundle) = &role.bundle {
         let note = match role.part {
             Some(_) => sqlx::query("REPLACE INTO uploads VALUES ($2, $3, $1)"),
@@ -65,6 +64,7 @@ pub(super) async fn put(
             .execute(&mut *db)
             .await?;
     }
+    make_room(db, subject, kept, new, role.part.is_some(), quota).await?;
     insert(db, Handle::from_be_bytes(random_bytes()), subject, entry, now)
         .await?
         .described()
@@ -159,39 +159,4 @@ pub(super) fn excess(held: Holdings, new: Holdings, quota: Holdings) -> Holdings
         entries: (held.entries + new.entries).saturating_sub(quota.entries),
         bytes: (held.bytes + new.bytes).saturating_sub(quota.bytes),
     }
-}
-
-/// Purges the subject's oldest deleted entries until `excess` is gone, so that storing and
-/// deleting in turn never takes more of the disk than the quota.
-async fn make_room(
-    connection: &mut SqliteConnection,
-    subject: &VaultSubject,
-    mut excess: Holdings,
-) -> sqlx::Result<()> {
-    while excess != Holdings::default() {
-        let oldest: Vec<(Handle, u64)> = sqlx::query_as(
-            "SELECT handle, size FROM entries WHERE subject = ? AND deleted_at IS NOT NULL
-             ORDER BY deleted_at, part LIMIT 256",
-        )
-        .bind(subject.as_str())
-        .fetch_all(&mut *connection)
-        .await?;
-        if oldest.is_empty() {
-            return Err(bad_value("subjects.kept_bytes"));
-        }
-        let mut handles = Vec::new();
-        for (handle, size) in oldest {
-            handles.push(handle);
-            excess.entries = excess.entries.saturating_sub(1);
-            excess.bytes = excess.bytes.saturating_sub(size);
-            if excess == Holdings::default() {
-                break;
-            }
-        }
-        sqlx::query("DELETE FROM entries WHERE handle IN (SELECT value FROM json_each(?))")
-            .bind(list(handles))
-            .execute(&mut *connection)
-            .await?;
-    }
-    Ok(())
 }

@@ -104,6 +104,11 @@ impl Call {
         &self.body
     }
 
+    /// Whether the caller has given up, going by this machine's clock.
+    pub fn is_overdue(&self) -> bool {
+        SystemClock.now().as_second() > self.deadline
+    }
+
     /// How long until the caller has surely given up.
     pub fn time_left(&self) -> Duration {
         let end = self.deadline.saturating_add(CLOCK_SLACK_SECONDS);

@@ -28,7 +28,7 @@ pub enum InboxError {
     /// A poll failed.
     #[error("cannot poll the Router: {0}")]
     Router(ClientError),
-    /// A sender's card could not be fetched.
+    /// The card of the next message's sender could not be fetched.
     #[error("cannot look up a sender in the Registry: {0}")]
     Registry(ClientError),
     /// A correct Router delivers no such message, so it or the path to it is at fault.
@@ -73,6 +73,11 @@ impl Inbox {
         &self.position
     }
 
+    /// Gives up the next message, such as the one for which [`InboxError::Registry`] came.
+    pub fn pass_over_one(&mut self) {
+        self.position = self.position.after(1);
+    }
+
     /// Waits up to 25 seconds for what comes next. Cancelling it loses nothing.
     pub async fn next(&mut self) -> Result<Delivery, InboxError> {
         let Position { instance: before, skip, .. } = self.position;
@@ -85,7 +90,13 @@ impl Inbox {
                 let mut verified = Vec::with_capacity(messages.len());
                 let left_to_skip = skip.saturating_sub(messages.len());
                 for message in messages.into_iter().skip(skip) {
-                    verified.push(self.verify(message).await?);
+                    match self.verify(message).await {
+                        Err(InboxError::Registry(_)) if !verified.is_empty() => {
+                            self.position = self.position.after(verified.len());
+                            return Ok(Delivery::Messages(verified));
+                        }
+                        outcome => verified.push(outcome?),
+                    }
                 }
                 self.position = Position { instance: before, cursor, skip: left_to_skip };
                 Ok(Delivery::Messages(verified))

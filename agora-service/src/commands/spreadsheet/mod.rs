@@ -2,6 +2,7 @@
 
 mod loading;
 mod number;
+mod quoting;
 mod sheet;
 mod table;
 #[cfg(test)]

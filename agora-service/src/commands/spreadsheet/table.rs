@@ -7,6 +7,7 @@ use agora_core::{MAX_RECORD_TEXT_BYTES, json, quoted};
 use anyhow::{Context, anyhow, bail, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
+use super::quoting::{self, Recording};
 use super::text::{is_digits, unguarded};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -16,6 +17,7 @@ const SAMPLE_BYTES: u64 = 64 << 10;
 const SAMPLE_ROWS: usize = 20;
 /// Follows the file. If it does not come out as a row of its own, a quote was left open.
 const END: &str = "\n\0\n";
+const UNNAMED_FIRST_COLUMN: &str = "column 1";
 const NOT_UTF8: &str = "the text is not UTF-8; in a spreadsheet, save it as \"CSV UTF-8\"";
 const HEADER_FIRST: &str =
     "the first line must name the columns, and --skip-lines passes over a title";
@@ -31,7 +33,7 @@ pub(super) struct Row {
 pub(super) struct Table {
     pub(super) columns: Vec<String>,
     pub(super) delimiter: u8,
-    reader: Reader<Take<Box<dyn Read + Send>>>,
+    reader: Reader<Take<Recording<Box<dyn Read + Send>>>>,
     skipped_lines: usize,
     /// Read ahead, to see that the header is one.
     ahead: VecDeque<Row>,
@@ -54,13 +56,15 @@ impl Table {
         ensure!(!sample.contains(&0), "it has NUL bytes, so {NOT_UTF8}");
         let mut sample = sample.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&sample);
         // Excel's way to name the delimiter.
-        if let [b's', b'e', b'p', b'=', named, b'\n', rest @ ..] = sample {
+        if let [b's', b'e', b'p', b'=', named, b'\n', rest @ ..]
+        | [b'"', b's', b'e', b'p', b'=', named, b'"', b'\n', rest @ ..] = sample
+        {
             (delimiter, sample, skipped_lines) =
                 (delimiter.or(Some(*named)), rest, skipped_lines + 1);
         }
         let delimiter = delimiter.map_or_else(|| find_delimiter(sample), Ok)?;
         let whole = io::Cursor::new(sample.to_vec()).chain(input).chain(END.as_bytes());
-        let reader = reader(delimiter, (Box::new(whole) as Box<dyn Read + Send>).take(0));
+        let reader = reader(delimiter, Recording::new(Box::new(whole) as Box<dyn Read + Send>).take(0));
         let mut table =
             Self { columns: Vec::new(), delimiter, reader, skipped_lines, ahead: VecDeque::new() };
 
@@ -96,8 +100,8 @@ impl Table {
         }
         while let Some(Row { line, cells }) = self.next_cells()? {
             let cells = cells.and_then(|cells| self.fit(cells));
-            // Files that were joined each bring their header.
-            if !cells.as_ref().is_ok_and(|cells| *cells == self.columns) {
+            // Files that were joined each bring their header. A lone cell may be a value, though.
+            if !cells.as_ref().is_ok_and(|cells| cells.len() > 1 && *cells == self.columns) {
                 return Ok(Some(Row { line, cells }));
             }
         }
@@ -129,7 +133,10 @@ impl Table {
             if !is_row {
                 return Ok(None);
             }
-            let cells: anyhow::Result<Vec<_>> = record.iter().map(cell).collect();
+            let end = self.reader.position().byte();
+            let written = self.reader.get_mut().get_mut().take_until(end)?;
+            let cells: anyhow::Result<Vec<_>> = quoting::check(&written, self.delimiter.into())
+                .and_then(|()| record.iter().map(cell).collect());
             let is_blank = cells.as_ref().is_ok_and(|cells| cells.iter().all(String::is_empty));
             if !is_blank && text != END.trim().as_bytes() {
                 return Ok(Some(Row { line: past - 1, cells }));
@@ -181,6 +188,12 @@ fn cell(bytes: &[u8]) -> anyhow::Result<String> {
 
 fn columns(mut names: Vec<String>) -> anyhow::Result<Vec<String>> {
     while names.pop_if(|name| name.is_empty()).is_some() {}
+    // As pandas and R write their index.
+    if let [first, _, ..] = &mut names[..]
+        && first.is_empty()
+    {
+        UNNAMED_FIRST_COLUMN.clone_into(first);
+    }
     let mut seen = HashSet::new();
     for (number, name) in (1..).zip(&names) {
         ensure!(!name.is_empty(), "column {number} has no name");
@@ -188,7 +201,9 @@ fn columns(mut names: Vec<String>) -> anyhow::Result<Vec<String>> {
         let fraction = name.trim_start_matches('-').split_once(['.', ',']);
         let is_value = fraction.is_some_and(|(whole, rest)| is_digits(whole) && is_digits(rest))
             || (name.contains(':') && name.parse::<jiff::civil::Time>().is_ok())
-            || name.parse::<jiff::Timestamp>().is_ok();
+            || name.parse::<jiff::Timestamp>().is_ok()
+            // Later columns may be named for their days.
+            || (number == 1 && name.parse::<jiff::civil::Date>().is_ok());
         ensure!(!is_value, "{} is a value, and no name", quoted(name));
     }
     Ok(names)

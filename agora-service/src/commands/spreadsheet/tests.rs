@@ -47,6 +47,26 @@ fn a_row_that_does_not_fit_costs_only_itself() {
 }
 
 #[test]
+fn a_stray_quote_is_named_with_the_lines_that_it_takes() {
+    for (rows, cause) in [
+        ("1,\"12 inch\n2,ok\n3,a 5\" nail", "takes the next 2 lines"),
+        ("1,\"12 inch\n2,\"quoted\"", "takes the next 1 lines"),
+        ("1,\"Hello\" she said", "close before its end; write"),
+        (" \"Doe, John\"", "a space before its quote"),
+    ] {
+        let found = cut(io::Cursor::new(format!("a,b\n0,5\" nail\n\n{rows}\n9,\"\"\"z\" \n")));
+        assert!(found[2].starts_with("4: ") && found[2].contains(cause), "{found:?}");
+        assert!(found[1] == "2: 0|5\" nail" && found[3].ends_with(": 9|\"z"), "{found:?}");
+    }
+}
+
+#[test]
+fn an_index_column_is_named_and_a_lone_column_loses_no_value() {
+    assert_eq!(cut(&b"\"sep=;\"\n;a\n0;x"[..]), ["column 1|a", "3: 0|x"]);
+    assert_eq!(cut(&b"yes\nyes\nno"[..]), ["yes", "2: yes", "3: no"]);
+}
+
+#[test]
 fn a_file_that_would_be_misread_is_refused_with_the_cause() {
     for (text, cause) in [
         (&b""[..], "it is empty"),
@@ -55,6 +75,7 @@ fn a_file_that_would_be_misread_is_refused_with_the_cause() {
         (b"# Exported today\n# By me\na;b\n1;2\n3;4", "line 3: the row's cells number 2"),
         (b"Readings,,\na,b,c\n1,2,3", "--skip-lines"),
         (b"oslo,21.5\nbergen,9.5", "\"21.5\" is a value"),
+        (b"2026-01-02,3\n2026-01-03,4", "\"2026-01-02\" is a value"),
         (b"a,,c\n1,2,3", "column 2 has no name"),
         (b"a,a\n1,2", "two columns are named"),
         (b"Temp, C;Place\n21,5;Oslo", "--delimiter"),
@@ -104,6 +125,7 @@ fn a_time_has_one_reading_or_none() {
         ("2026-07-02 03:04", None, &oslo, "2026-07-02T01:04:00Z"),
         ("2026-01-02 03:04", None, &None, "--time-zone"),
         ("2026-10-25 02:30", None, &oslo, "twice or never"),
+        ("2026-01-02T03:04[America/New_York]", None, &oslo, "no offset"),
         ("01/02/2026", None, &oslo, "--time-format"),
         ("01/02/2026", Some("%d/%m/%Y"), &oslo, "2026-01-31T23:00:00Z"),
         ("01/02/26", Some("%d/%m/%Y"), &oslo, "%y"),

@@ -46,6 +46,7 @@ impl TimeStyle {
         } else if let Ok(exact) = cell.replace(" UTC", "Z").parse() {
             return Ok(exact);
         } else {
+            ensure!(!cell.contains('['), "names a zone, but has no offset; add that");
             (cell.parse::<DateTime>().ok())
                 .context("is no ISO 8601 time; give its --time-format, such as '%d/%m/%Y %H:%M'")?
         };

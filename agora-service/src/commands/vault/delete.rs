@@ -4,7 +4,7 @@ use agora_core::Digest;
 use agora_core::ports::Artifact;
 use agora_core::vault::ArtifactId;
 
-use super::place::{Opened, Target, Which, unless_missing};
+use super::place::{Opened, Target, Which, only_one, some_of, unless_missing};
 use super::share::listed;
 use super::writers::Writers;
 use crate::output;
@@ -29,25 +29,42 @@ impl Delete {
         {
             return if self.forever { Ok(vault.erase(&id).await?) } else { Ok(()) };
         }
-        let mut ids: Vec<ArtifactId> = opened.named(&word, writers).await?.into_iter().collect();
-        if let Some(id) = ids.first() {
-            vault.delete(id).await?;
+        let id = match opened.named(&word, writers).await? {
+            Some(id) => vault.delete(&id).await.map(|()| id)?,
+            None if self.forever => only_deleted(&opened, &word, writers).await?,
+            None => return Err(opened.missing("file", &word)),
+        };
+        if !self.forever {
+            return Ok(());
         }
-        if self.forever {
-            for item in deleted(&opened, &word, writers).await? {
-                if !ids.contains(&item.id) {
-                    ids.push(item.id);
-                }
-            }
-            // A backup that delays the wiping of one must not leave the next to be undeleted.
-            let mut erased = Ok(());
-            for id in &ids {
-                erased = erased.and(vault.erase(id).await);
-            }
-            erased?;
+        vault.erase(&id).await?;
+        let others = distinct_ids(deleted(&opened, &word, writers).await?);
+        if !others.is_empty() {
+            output::notice(format_args!(
+                "other files have had this name, and their versions stay: {}",
+                some_of(&others)
+            ));
         }
-        if ids.is_empty() { Err(opened.missing("file", &word)) } else { Ok(()) }
+        Ok(())
     }
+}
+
+/// The one file that `word` means among those that are deleted, and not just replaced.
+async fn only_deleted(opened: &Opened, word: &str, writers: &Writers) -> anyhow::Result<ArtifactId> {
+    let mut ids = distinct_ids(deleted(opened, word, writers).await?);
+    let search = opened.for_each(Which::Present, async |item| {
+        ids.retain(|id| *id != item.id);
+        Ok(())
+    });
+    search.await?;
+    only_one(ids, word)?.ok_or_else(|| opened.missing("file", word))
+}
+
+fn distinct_ids(versions: Vec<Artifact>) -> Vec<ArtifactId> {
+    let mut ids: Vec<_> = versions.into_iter().map(|version| version.id).collect();
+    ids.sort_by(|one, other| one.as_str().cmp(other.as_str()));
+    ids.dedup();
+    ids
 }
 
 /// Bring a deleted file back, and print its artifact id

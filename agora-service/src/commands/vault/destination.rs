@@ -1,7 +1,7 @@
 //! Where fetched bytes go.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agora_core::vault::{FileContents, OpenFile};
 use anyhow::ensure;
@@ -18,9 +18,13 @@ pub(super) struct Destination {
 }
 
 impl Destination {
+    fn file(&self) -> Option<&Path> {
+        self.out.as_deref().filter(|path| *path != "-")
+    }
+
     pub(super) async fn receive(&self, source: Source<'_>, file: OpenFile) -> anyhow::Result<()> {
         let is_whole = matches!(file.contents, FileContents::Whole(_));
-        let is_shown = self.out.is_none() && io::stdout().is_terminal();
+        let is_shown = self.file().is_none() && io::stdout().is_terminal();
         ensure!(is_whole || !is_shown, "the file is too large for a terminal; give --out FILE");
         let progress = progress(Some(file.size()))?;
         let mut download = Download::new(source, file);
@@ -37,7 +41,7 @@ impl Destination {
         &self,
         mut next: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
     ) -> anyhow::Result<()> {
-        let mut file = self.out.as_deref().map(SecretFile::begin).transpose()?;
+        let mut file = self.file().map(SecretFile::begin).transpose()?;
         while let Some(bytes) = next().await? {
             match &mut file {
                 Some(file) => file.write(bytes.as_ref())?,

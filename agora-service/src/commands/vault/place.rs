@@ -7,7 +7,7 @@ use agora_core::ports::Artifact;
 use agora_core::vault::{ArtifactId, Entry, Label, Passport, VaultSubject};
 use agora_core::{PublicKey, SecretKey, json, quoted};
 use agora_http::client::{ClientError, Paging, VaultClient};
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::writers::Writers;
 use crate::commands::connection::Connection;
@@ -76,7 +76,7 @@ impl Target {
     /// The vault, and the file's name or id.
     pub(super) fn open(&self) -> anyhow::Result<(Opened, String)> {
         let (opened, word) = self.place.open_with(&self.words)?;
-        Ok((opened, word.to_string_lossy().into_owned()))
+        Ok((opened, word.into_string().ok().context("no name in a vault is other than UTF-8")?))
     }
 }
 
@@ -166,12 +166,7 @@ impl Opened {
             });
             search.await.with_context(|| cannot_look_for(name))?;
         }
-        if ids.len() > 1 {
-            let some: Vec<_> = ids.iter().take(10).map(ArtifactId::as_str).collect();
-            let (count, name) = (ids.len(), quoted(name));
-            bail!("{count} files are named {name}; use an artifact id: {}", some.join(", "));
-        }
-        Ok(ids.pop())
+        only_one(ids, name)
     }
 
     /// `word` as an id to ask the relay for. It may be a file's name, which the relay must not
@@ -208,13 +203,26 @@ impl Opened {
     }
 
     pub(super) fn missing(&self, what: &str, word: &str) -> anyhow::Error {
-        let hint = if self.key.is_some() {
-            "another writer's names count only with --from"
-        } else {
+        let hint = if self.key.is_none() {
             "names count only with --key"
+        } else if word.contains('/') {
+            "`put` names a file without its folder"
+        } else {
+            "another writer's names count only with --from"
         };
         anyhow!("the vault has no {what} with the name or id {} (not_found); {hint}", quoted(word))
     }
+}
+
+/// Refuses to choose among several files of one name.
+pub(super) fn only_one(mut ids: Vec<ArtifactId>, name: &str) -> anyhow::Result<Option<ArtifactId>> {
+    let (count, name) = (ids.len(), quoted(name));
+    ensure!(count <= 1, "{count} files are named {name}; use an artifact id: {}", some_of(&ids));
+    Ok(ids.pop())
+}
+
+pub(super) fn some_of(ids: &[ArtifactId]) -> String {
+    ids.iter().take(10).map(ArtifactId::as_str).collect::<Vec<_>>().join(", ")
 }
 
 fn cannot_look_for(name: &str) -> String {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
+use std::time::SystemTime;
 
 use agora_core::ports::Artifact;
 use agora_core::vault::{ArtifactId, Entry, FileSealer, Label, PART_BYTES, Plaintext};
@@ -73,8 +74,12 @@ impl Put {
     async fn encrypt(&self, opened: &Opened, path: &Path) -> anyhow::Result<Artifact> {
         let (key, mut reader) = (opened.key()?, files::open(path)?);
         let on_disk = Some(path).filter(|path| *path != "-");
-        let own_name = on_disk.and_then(Path::file_name).map(|name| name.to_string_lossy().into());
-        let name = self.name.clone().or(own_name);
+        let name = match (&self.name, on_disk.and_then(Path::file_name)) {
+            (None, Some(own)) => {
+                Some(own.to_str().context("the file's name is not UTF-8; give a --name")?.to_owned())
+            }
+            (given, _) => given.clone(),
+        };
         let old = if self.replace { self.old(opened, name.as_deref()).await? } else { None };
         let label = old.as_ref().map(|old| self.inherited(opened, old)).transpose()?.flatten();
         let (old_name, old_readers) = label.map(|old| (old.name, old.readers)).unwrap_or_default();
@@ -86,14 +91,22 @@ impl Put {
         let sealer = FileSealer::new(&id, kind, name.or(old_name).as_deref(), readers)
             .with_context(|| format!("cannot encrypt {}", path.display()))?;
         let replaces = old.map(|old| old.ciphertext_digest());
-        let metadata = on_disk.and_then(|path| path.metadata().ok());
-        let size = metadata.filter(std::fs::Metadata::is_file).map(|file| file.len());
+        let at_first = on_disk.and_then(size_and_time);
+        let size = at_first.map(|(size, _)| size);
         let upload = Upload { vault: &opened.vault, writer: key, sealer, replaces, size };
         upload
             .run(async || {
                 let mut bytes = Plaintext::new(Vec::with_capacity(PART_BYTES));
                 let read = reader.by_ref().take(PART_BYTES as u64).read_to_end(&mut bytes);
-                Ok((read.with_context(|| files::cannot_read(path))? > 0).then_some(bytes))
+                if read.with_context(|| files::cannot_read(path))? > 0 {
+                    return Ok(Some(bytes));
+                }
+                ensure!(
+                    on_disk.and_then(size_and_time) == at_first,
+                    "{} changed while it was read, so it is not stored; put a copy of it",
+                    path.display()
+                );
+                Ok(None)
             })
             .await
     }
@@ -104,7 +117,13 @@ impl Put {
             Some(id.clone())
         } else {
             let name = name.context("say which file to replace, with --name or --id")?;
-            opened.named(name, &self.writers).await?
+            let own = opened.named(name, &self.writers).await?;
+            ensure!(
+                own.is_some() || opened.named(name, &Writers::ANY).await?.is_none(),
+                "another writer wrote the file of that name; replace it with the --from that \
+                 `agora vault list` shows, or leave out --replace to keep both"
+            );
+            own
         };
         let old = match id {
             Some(id) => unless_missing(opened.vault.get(&id).await)?,
@@ -137,4 +156,10 @@ impl Put {
         }
         Ok(file.label)
     }
+}
+
+/// Of a regular file.
+fn size_and_time(path: &Path) -> Option<(u64, SystemTime)> {
+    let file = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    Some((file.len(), file.modified().ok()?))
 }

@@ -59,7 +59,7 @@ impl Upload<'_> {
         stored
     }
 
-    /// An upload that cannot end would still push deleted files out of the quota.
+    /// Spares the sending of an upload that cannot end.
     async fn check_room(&self) -> anyhow::Result<()> {
         let Some(size) = self.size else { return Ok(()) };
         // A passport may allow no list.

@@ -18,6 +18,8 @@ pub(super) struct Writers {
 }
 
 impl Writers {
+    pub(super) const ANY: Self = Self { from: Vec::new(), any_writer: true };
+
     pub(super) fn include(&self, writer: Option<PublicKey>, key: &SecretKey) -> bool {
         self.any_writer || writer.is_some_and(|one| one == key.public() || self.from.contains(&one))
     }

@@ -163,6 +163,38 @@ fn known_agents_go_on_without_the_registry_and_its_backup_takes_over() {
 }
 
 #[test]
+fn a_stranger_does_not_hold_up_a_worker_while_the_registry_is_down() {
+    let (site, registry, _router) = Site::start();
+    let (desk, worker) = (&site.desk, site.listen(&format!("--as bob --exec {WORK}")));
+    assert_eq!(desk.text("router call --as alice --to bob before"), "alice before");
+    let elsewhere = |arguments: &str| {
+        let script = format!(". ./env; XDG_CACHE_HOME=\"$PWD/other\" agora router send {arguments}");
+        assert!(desk.shell(&script).output().unwrap().status.success());
+    };
+    // The Router and carol learn the cards, and the worker does not.
+    elsewhere("--as bob --to alice hello");
+    elsewhere("--as carol --to carol hello");
+    drop(registry);
+    elsewhere("--as carol --to bob hello");
+    worker.stderr.wait_for("passing over");
+    assert_eq!(desk.text("router call --as alice --to bob during"), "alice during");
+}
+
+#[test]
+fn a_call_that_waited_past_its_deadline_is_not_started() {
+    let (site, _registry, _router) = Site::start();
+    let held = r#"'read -r job; echo "$job" >&2; until [ -e go ]; do sleep 0.05; done'"#;
+    let (desk, worker) = (&site.desk, site.listen(&format!("--as bob --exec {held}")));
+    let _first = Process::start(desk.agora("router call --as alice --to bob --timeout 2m first"));
+    assert_eq!(worker.stderr.next(), "first");
+    desk.fail("router call --as alice --to bob --timeout 2s late", "did not answer");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    desk.write("go", "");
+    desk.text("router call --as alice --to bob last");
+    assert_eq!(worker.stderr.next(), "last");
+}
+
+#[test]
 fn a_listener_resumes_after_any_line_and_hears_of_a_restart() {
     let (site, _registry, router) = Site::start();
     let first = site.listen("--as bob --json --count 1 --since now");

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use agora_core::vault::{MAX_PLAINTEXT_BYTES, PART_BYTES};
+use rustix::process::Signal;
 
 use super::*;
 use crate::chores::{example, follow};
@@ -102,8 +103,47 @@ fn a_key_alone_finds_its_files_and_their_earlier_versions() {
     desk.refuses_me(&format!("delete {name} --forever"), "2 files are named");
     desk.mine(&format!("delete {twin}"));
     desk.mine(&format!("delete {name} --forever"));
+    assert_eq!(desk.listed("--deleted")["artifact/id"], twin);
+    desk.mine(&format!("delete {name} --forever"));
     desk.refuses_me(&format!("undelete {name}"), "no deleted file");
     assert_eq!([desk.mine("list"), desk.mine("list --deleted")], ["", ""]);
+}
+
+#[test]
+fn wiping_a_name_takes_no_other_file_that_has_had_it() {
+    let (desk, _) = desk_with_keys();
+    let (_relay, _) = desk.serve(0, "--backend local-sqlite");
+    let renamed = desk.mine("put notes");
+    desk.mine(&format!("put notes --replace --id {renamed} --name final"));
+    desk.refuses_me("delete notes --forever", "no file");
+    for _ in 0..2 {
+        desk.mine("put notes");
+        desk.mine("delete notes");
+    }
+    desk.refuses_me("delete notes --forever", "2 files are named");
+    assert_eq!(desk.mine("list --deleted").lines().count(), 3);
+}
+
+#[test]
+fn a_file_that_would_be_torn_or_misnamed_is_not_stored() {
+    let (desk, _) = desk_with_keys();
+    let (relay, _) = desk.serve(0, "--backend local-sqlite");
+    let latin = r#""$(printf 'caf\351')""#;
+    assert!(desk.shell(&format!("echo x >{latin}")).status().unwrap().success());
+    desk.refuses_me(&format!("put {latin}"), "give a --name");
+
+    desk.write("growing", vec![0; MAX_PLAINTEXT_BYTES + 4 * PART_BYTES]);
+    let put = Process::start(desk.agora(&format!("vault put growing --key a.pem {TOKEN}")));
+    let started = Instant::now();
+    while !desk.path("agora-data/agora-vault.v1.sqlite-wal").metadata().is_ok_and(|log| log.len() > 1 << 20) {
+        assert!(started.elapsed() < PATIENCE, "no part arrives");
+        thread::sleep(Duration::from_millis(1));
+    }
+    relay.signal(Signal::STOP);
+    desk.write("growing", "short");
+    relay.signal(Signal::CONT);
+    put.stderr.wait_for("changed while it was read");
+    assert_eq!(desk.mine("list"), "");
 }
 
 #[test]
@@ -145,6 +185,8 @@ fn a_strangers_file_neither_answers_to_my_name_nor_hands_down_its_readers() {
 
     desk.refuses_me("get notes", "--from");
     desk.refuses_me("put notes --replace --id bait", "--from");
+    desk.refuses_me("put notes --replace", "another writer");
+    desk.mine("put notes");
     let id = desk.mine("put notes --replace");
     desk.fail(&format!("vault look-up {id} --key b.pem --any-writer"), "other keys");
 }

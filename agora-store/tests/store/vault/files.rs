@@ -151,6 +151,24 @@ async fn a_file_that_has_lost_anything_to_the_quota_does_not_come_back() {
 }
 
 #[tokio::test]
+async fn an_upload_displaces_deleted_files_only_once_it_is_whole() {
+    let fixture = Fixture::new(VaultPolicy { max_subject_entries: 4, ..Default::default() }).await;
+    for name in ["a", "b", "c"] {
+        fixture.put("ann", &entry(name, 1)).await.unwrap();
+        fixture.delete("ann", name).await;
+    }
+    let [first, second, head] = &*LARGE;
+    for entry in [first, second, &entry("meanwhile", 1)] {
+        fixture.put("ann", entry).await.unwrap();
+    }
+    assert_eq!(fixture.kept().await.len(), 6);
+    fixture.put("ann", head).await.unwrap();
+    assert_eq!(fixture.undelete("c", None).await, Err(Code::NotFound));
+    fixture.vault.purge().await.unwrap();
+    assert_eq!(fixture.kept().await.len(), 4);
+}
+
+#[tokio::test]
 async fn erasing_leaves_no_piece_of_any_version_in_any_file() {
     let fixture = Fixture::new(VaultPolicy::default()).await;
     // So many neighbours that SQLite rearranges its pages.
@@ -231,6 +249,18 @@ async fn a_restore_loses_no_file_that_was_replaced_since_the_backup() {
     }
     assert_eq!((restored.present().await, restored.kept().await.len()), (5, 9));
     assert_eq!(restored.undelete("damaged", Some(&sound)).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_restore_keeps_a_file_that_was_undeleted_and_then_replaced() {
+    let (fixture, backup) = (Fixture::new(VaultPolicy::default()).await, TempDir::new().unwrap());
+    let (old, new) = (entry("a", 1), entry("a", 2));
+    fixture.put("ann", &old).await.unwrap();
+    fixture.delete("ann", "a").await;
+    back_up(fixture.folder.path(), backup.path()).await.unwrap();
+    fixture.undelete("a", None).await.unwrap();
+    fixture.replace(&old, &new).await.unwrap();
+    assert!(fixture.restored_from(&backup).await.holds(&new).await);
 }
 
 #[tokio::test]
