@@ -19,13 +19,14 @@ use crate::{
 /// Records of a batch that are verified while the ones before them are written. Smaller rounds
 /// are slower, since each commit writes most of the same index pages again.
 const ROUND: usize = 1024;
-/// Fewer are not worth a thread of their own.
-const LEAST_SHARE: usize = 16;
+/// So few do not wait for a core.
+const FEW: usize = 16;
+/// What one turn on a core verifies. It is short, since a schema can make each record dear.
+const TURN: usize = 32;
 
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 /// Batches take turns on the cores, so that one is written while the next is verified.
-static FREE_CORES: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES));
+static FREE_CORES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
 
 /// How a batch is taken.
 #[derive(Debug, Clone, Copy, Default)]
@@ -126,10 +127,9 @@ impl Relay {
             })
         };
         let mut tasks = Vec::new();
-        for share in texts.chunks(texts.len().div_ceil(*CORES).max(LEAST_SHARE)) {
+        for share in texts.chunks(TURN) {
             // A few records, such as a mirror's live ones, do not wait behind whole batches.
-            let core =
-                if texts.len() > LEAST_SHARE { FREE_CORES.acquire().await.ok() } else { None };
+            let core = if texts.len() > FEW { FREE_CORES.acquire().await.ok() } else { None };
             tasks.push((share.len(), admit_share(share, core)));
         }
         let mut results = Vec::with_capacity(texts.len());

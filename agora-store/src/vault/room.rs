@@ -33,7 +33,8 @@ pub(super) async fn make_room(
     // A head can displace gigabytes. What is more than its own size is left to the purge.
     let at_once =
         Holdings { entries: over.entries.min(new.entries), bytes: over.bytes.min(new.bytes) };
-    let (displaced, removed) = (oldest(db, subject, over).await?, oldest(db, subject, at_once).await?);
+    let (displaced, removed) =
+        (oldest(db, subject, over).await?, oldest(db, subject, at_once).await?);
     sqlx::query(
         "UPDATE entries SET deleted_at = $1 WHERE handle IN (SELECT value FROM json_each($2));
          DELETE FROM entries WHERE handle IN (SELECT value FROM json_each($3))",

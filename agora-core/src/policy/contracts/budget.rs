@@ -15,6 +15,9 @@ thread_local! {
     static STEPS_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
+/// Of a value with those of an `enum`.
+const COMPARISONS_IN_A_STEP: usize = 16;
+
 /// A validation was stopped.
 pub(super) struct Exhausted;
 
@@ -98,11 +101,12 @@ fn regex_steps(value: &Value) -> usize {
 /// Every item is hashed whole. Arrays and objects can be made to collide, and are then compared
 /// in pairs.
 fn uniqueness_steps(value: &Value) -> usize {
-    fn whole(value: &Value) -> usize {
-        own_steps(value) + children(value).map(whole).sum::<usize>()
-    }
     let containers = children(value).filter(|item| item.is_array() || item.is_object()).count();
     whole(value) + containers * containers / 256
+}
+
+fn whole(value: &Value) -> usize {
+    own_steps(value) + children(value).map(whole).sum::<usize>()
 }
 
 pub(super) fn children(value: &Value) -> impl Iterator<Item = &Value> {
@@ -159,6 +163,12 @@ fn install_one(keywords: &mut Map<String, Value>) {
         keywords.remove("uniqueItems");
         moved.push(behind(UNIQUENESS, json!({ "uniqueItems": true })));
     }
+    for keyword in ["enum", "const"] {
+        let width = keywords.get(keyword).map_or(0, whole) / COMPARISONS_IN_A_STEP;
+        if width > 1 {
+            moved.push(behind(meter_for(width), json!({ keyword: keywords.remove(keyword) })));
+        }
+    }
     if !moved.is_empty()
         && let Value::Array(all) = keywords.entry("allOf").or_insert_with(|| json!([]))
     {
@@ -166,6 +176,9 @@ fn install_one(keywords: &mut Map<String, Value>) {
     }
     let lists = ["allOf", "anyOf", "oneOf", "required", "dependentSchemas", "dependencies"];
     let width = lists.into_iter().filter_map(|list| keywords.get(list)).flat_map(children).count();
-    let meter = BY_WIDTH.get((1 + width).ilog2() as usize).unwrap_or(&BY_WIDTH[10]);
-    keywords.insert("format".into(), meter.name.into());
+    keywords.insert("format".into(), meter_for(width).name.into());
+}
+
+fn meter_for(width: usize) -> Format {
+    BY_WIDTH[((1 + width).ilog2() as usize).min(BY_WIDTH.len() - 1)]
 }

@@ -61,6 +61,14 @@ fn work_that_grows_faster_than_the_content_is_stopped() {
 }
 
 #[test]
+fn a_long_enum_is_paid_for_by_each_value_that_it_is_tried_on() {
+    let schema = json!({ "items": { "enum": (0..8000).collect::<Vec<_>>() } });
+    assert_eq!(judge(&schema, &json!(vec![7999; 100])), Ok(()));
+    assert_refused(&schema, &json!([8000]), "must be");
+    assert_refused(&schema, &json!(vec![7999; 5000]), "500000 steps");
+}
+
+#[test]
 fn ordinary_content_passes_at_full_size_and_depth() {
     let any_json = json!({ "oneOf": [
         { "type": "null" }, { "type": "boolean" }, { "type": "number" }, { "type": "string" },

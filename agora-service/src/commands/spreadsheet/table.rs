@@ -64,7 +64,8 @@ impl Table {
         }
         let delimiter = delimiter.map_or_else(|| find_delimiter(sample), Ok)?;
         let whole = io::Cursor::new(sample.to_vec()).chain(input).chain(END.as_bytes());
-        let reader = reader(delimiter, Recording::new(Box::new(whole) as Box<dyn Read + Send>).take(0));
+        let reader =
+            reader(delimiter, Recording::new(Box::new(whole) as Box<dyn Read + Send>).take(0));
         let mut table =
             Self { columns: Vec::new(), delimiter, reader, skipped_lines, ahead: VecDeque::new() };
 

@@ -50,7 +50,11 @@ impl Delete {
 }
 
 /// The one file that `word` means among those that are deleted, and not just replaced.
-async fn only_deleted(opened: &Opened, word: &str, writers: &Writers) -> anyhow::Result<ArtifactId> {
+async fn only_deleted(
+    opened: &Opened,
+    word: &str,
+    writers: &Writers,
+) -> anyhow::Result<ArtifactId> {
     let mut ids = distinct_ids(deleted(opened, word, writers).await?);
     let search = opened.for_each(Which::Present, async |item| {
         ids.retain(|id| *id != item.id);

@@ -75,9 +75,9 @@ impl Put {
         let (key, mut reader) = (opened.key()?, files::open(path)?);
         let on_disk = Some(path).filter(|path| *path != "-");
         let name = match (&self.name, on_disk.and_then(Path::file_name)) {
-            (None, Some(own)) => {
-                Some(own.to_str().context("the file's name is not UTF-8; give a --name")?.to_owned())
-            }
+            (None, Some(own)) => Some(
+                own.to_str().context("the file's name is not UTF-8; give a --name")?.to_owned(),
+            ),
             (given, _) => given.clone(),
         };
         let old = if self.replace { self.old(opened, name.as_deref()).await? } else { None };

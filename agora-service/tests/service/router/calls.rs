@@ -168,7 +168,8 @@ fn a_stranger_does_not_hold_up_a_worker_while_the_registry_is_down() {
     let (desk, worker) = (&site.desk, site.listen(&format!("--as bob --exec {WORK}")));
     assert_eq!(desk.text("router call --as alice --to bob before"), "alice before");
     let elsewhere = |arguments: &str| {
-        let script = format!(". ./env; XDG_CACHE_HOME=\"$PWD/other\" agora router send {arguments}");
+        let script =
+            format!(". ./env; XDG_CACHE_HOME=\"$PWD/other\" agora router send {arguments}");
         assert!(desk.shell(&script).output().unwrap().status.success());
     };
     // The Router and carol learn the cards, and the worker does not.

@@ -135,7 +135,11 @@ fn a_file_that_would_be_torn_or_misnamed_is_not_stored() {
     desk.write("growing", vec![0; MAX_PLAINTEXT_BYTES + 4 * PART_BYTES]);
     let put = Process::start(desk.agora(&format!("vault put growing --key a.pem {TOKEN}")));
     let started = Instant::now();
-    while !desk.path("agora-data/agora-vault.v1.sqlite-wal").metadata().is_ok_and(|log| log.len() > 1 << 20) {
+    while !desk
+        .path("agora-data/agora-vault.v1.sqlite-wal")
+        .metadata()
+        .is_ok_and(|log| log.len() > 1 << 20)
+    {
         assert!(started.elapsed() < PATIENCE, "no part arrives");
         thread::sleep(Duration::from_millis(1));
     }
