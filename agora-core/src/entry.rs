@@ -91,7 +91,7 @@ impl IndexEntry {
     }
 
     /// What would take it back: its author's withdrawal, or one under its own delegation.
-    pub(crate) fn exposures(&self) -> impl Iterator<Item = Withdrawn> {
+    pub fn exposures(&self) -> impl Iterator<Item = Withdrawn> {
         let delegations = [None].into_iter().chain(self.delegation.map(Some));
         delegations.map(|delegation| Withdrawn { id: self.id, by: self.withdrawer(delegation) })
     }

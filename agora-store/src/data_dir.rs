@@ -42,8 +42,9 @@ impl DataDir {
         let failed = |cause| OpenError::io(path, cause);
         make_private_folder(path).map_err(failed)?;
         let has = |name| path.join(name).exists();
-        // A key alone may have been put there for the first start.
-        let was_used = has(RECORDS) || has(VAULT) || (has(Self::KEY) && has(LOCK));
+        // Secrets alone may have been put there for the first start.
+        let has_secrets = has(Self::KEY) || has(Self::TOKEN);
+        let was_used = has(RECORDS) || has(VAULT) || (has_secrets && has(LOCK));
         let lock = private_file(&path.join(LOCK)).map_err(failed)?;
         match lock.try_lock() {
             Ok(()) => {}

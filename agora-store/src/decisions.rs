@@ -2,7 +2,7 @@
 
 use agora_core::plan::{Action, Decision, Facts, Needs};
 use agora_core::policy::Protections;
-use agora_core::ports::Decisions;
+use agora_core::ports::{Decisions, Withdrawn};
 use agora_core::{Fingerprint, RecordId, Removal};
 use sqlx::SqliteConnection;
 
@@ -36,6 +36,39 @@ pub(crate) async fn decisions(
     };
     let decisions = needs.ids.iter().filter_map(decision).collect();
     Ok(Decisions { decisions, next_cursor: needs.ids.last().copied() })
+}
+
+/// A part of the withdrawals that wait for their records, after the record `after`.
+pub(crate) async fn awaited_withdrawals(
+    db: &mut SqliteConnection,
+    after: Option<RecordId>,
+) -> sqlx::Result<Vec<Withdrawn>> {
+    let select = sqlx::query_as(
+        "SELECT DISTINCT target, withdrawer FROM withdrawals WHERE target IN (
+             SELECT target FROM withdrawals WHERE target > ? ORDER BY target LIMIT 256)
+         ORDER BY target",
+    );
+    let rows: Vec<(Vec<u8>, Vec<u8>)> =
+        select.bind(after.map(|id| id.0.to_vec()).unwrap_or_default()).fetch_all(db).await?;
+    let read = |(id, by): &(Vec<u8>, Vec<u8>)| {
+        Ok(Withdrawn { id: columns::record_id(id)?, by: columns::fingerprint(by)? })
+    };
+    rows.iter().map(read).collect()
+}
+
+/// Erasures of those records in `db` that `withdrawn` takes back.
+pub(crate) async fn taking_back(
+    db: &mut SqliteConnection,
+    withdrawn: &[Withdrawn],
+) -> sqlx::Result<Vec<Decision>> {
+    let none = Protections::default();
+    let mut facts = Facts::new(0, &[], &none);
+    facts::look_up(db, &Needs::of(withdrawn.iter().map(|one| one.id)), &mut facts).await?;
+    let entries = facts.held.values().map(|held| &held.entry);
+    let exposed = entries.filter(|entry| entry.exposures().any(|one| withdrawn.contains(&one)));
+    Ok(exposed
+        .map(|entry| Decision { withdrawn: true, ..Decision::new(entry.id, Action::Erase) })
+        .collect())
 }
 
 pub(crate) async fn judged_by(

@@ -108,6 +108,20 @@ async fn carry_over(
         store.write(Write::Decide(part.decisions, now), None).await.map_err(failed)?;
         (has_more, after) = (part.next_cursor.is_some(), part.next_cursor);
     }
+    // A record that was evicted before its withdrawal has no tombstone that says so.
+    let mut has_more = with_decisions;
+    while has_more {
+        let part =
+            decisions::awaited_withdrawals(&mut old.connection, after).await.map_err(unreadable)?;
+        let erasures =
+            store.readers.run(async |mut db| decisions::taking_back(&mut db, &part).await);
+        store
+            .write(Write::Decide(erasures.await.map_err(failed)?, now), None)
+            .await
+            .map_err(failed)?;
+        after = part.last().map(|last| last.id);
+        has_more = after.is_some();
+    }
     store.scrub().await.map_err(failed)?;
     old.close().await
 }

@@ -81,14 +81,20 @@ impl Withdraw {
 /// Nothing signs a relay's list, and a withdrawal is for good: so each must show its own link.
 async fn all_revisions(client: &Client, named: &VerifiedRecord) -> anyhow::Result<Vec<RecordId>> {
     let Revisions { revisions, .. } = client.revisions(named.id()).await?;
-    let mut older = HashMap::new();
+    let (mut older, mut absent) = (HashMap::new(), Vec::new());
     let mut unread: Vec<_> = revisions.into_iter().chain([named.id()]).collect();
     while let Some(id) = unread.pop() {
         if older.contains_key(&id) {
             continue;
         }
         let record = match client.fetch(id).await {
-            Err(ClientError::Refused(refused)) if matches!(refused.status, 404 | 410) => continue,
+            // Other relays may hold it still, and it counts only if a revision names it.
+            Err(ClientError::Refused(refused)) if matches!(refused.status, 404 | 410) => {
+                ensure!(id != named.id(), "{id} has just gone");
+                older.insert(id, None);
+                absent.push(id);
+                continue;
+            }
             other => other?,
         };
         if (record.author(), record.topic()) == (named.author(), named.topic()) {
@@ -101,8 +107,13 @@ async fn all_revisions(client: &Client, named: &VerifiedRecord) -> anyhow::Resul
         std::iter::successors(Some(id), |id| older[id].filter(|next| older.contains_key(next)))
             .last()
     };
-    ensure!(older.contains_key(&named.id()), "{} has just gone", named.id());
     let own_first = first(named.id());
+    if let Some(id) = own_first.filter(|id| absent.contains(id)) {
+        output::notice(format_args!(
+            "warning: the relay lacks the revision {id}. It is withdrawn too, but any before it \
+             are unknown here; withdraw those through a relay that has them"
+        ));
+    }
     Ok(older.keys().copied().filter(|id| first(*id) == own_first).collect())
 }
 

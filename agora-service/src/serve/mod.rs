@@ -44,6 +44,8 @@ impl Serve {
         let shutdown = lifecycle::shutdown_on_signal()?;
         // From here on, SIGHUP no longer ends the process.
         let hangup = signal(SignalKind::hangup())?;
+        // Nor does a limit on files' sizes. The write fails, as on a full disk.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let settings = self.sources.load()?;
         let (policy, witnesses) = (settings.policy()?, settings.witnesses()?);
         let certificate = certificate::read(&settings)?.map(Arc::new);

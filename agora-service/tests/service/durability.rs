@@ -137,6 +137,28 @@ fn a_directory_that_has_lost_a_file_is_refused_by_every_command() {
         }
         fs::write(path, whole).unwrap();
     }
+    desk.text("backup --out copy");
+    assert!(desk.shell("rm agora-data/relay.key agora-data/*.sqlite*").status().unwrap().success());
+    desk.fail(&format!("serve {LOCAL} --listen 127.0.0.1:0"), "agora restore");
+    desk.fail("restore copy", "--forget-decisions");
+}
+
+#[test]
+fn a_record_that_was_evicted_and_then_withdrawn_is_not_restored() {
+    let desk = Desk::new();
+    desk.write("agora.toml", "[retention]\nsweep_interval = '100ms'\nrules = [{ max_count = 2 }]");
+    let (relay, _) = desk.serve(0, &format!("{LOCAL} --config agora.toml"));
+    let first = desk.text("publish t secret");
+    desk.text("backup --out copy");
+    let second = desk.text(&format!("edit {first} milder"));
+    let third = desk.text(&format!("edit {second} mildest"));
+    while desk.agora(&format!("get {first}")).output().unwrap().status.success() {}
+    desk.text(&format!("withdraw {third}"));
+    relay.stop();
+
+    desk.text("restore copy");
+    let _relay = desk.serve(0, LOCAL);
+    desk.fail(&format!("get {first}"), "record_gone");
 }
 
 #[test]

@@ -26,6 +26,9 @@ pub enum StoreError {
     /// The directory holds no Registry.
     #[error("there is no Registry database at {}", .0.display())]
     Missing(PathBuf),
+    /// Its contents are lost.
+    #[error("{} is empty; put a backup in its place, or delete it to begin with a new key", .0.display())]
+    Empty(PathBuf),
     /// A backup would overwrite a Registry.
     #[error("{} exists already, and is left as it is", .0.display())]
     Exists(PathBuf),
@@ -64,6 +67,8 @@ impl Store {
         // The file holds the signing key. SQLite gives its side files the same mode.
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),
+            // A new key in the lost one's place would void every card.
+            Err(_) if path.metadata()?.len() == 0 => return Err(StoreError::Empty(path)),
             _ => {}
         }
         let options = SqliteConnectOptions::new().filename(path);

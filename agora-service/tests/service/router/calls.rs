@@ -157,6 +157,11 @@ fn known_agents_go_on_without_the_registry_and_its_backup_takes_over() {
     drop(registry);
     assert_eq!(desk.text("router call --as alice --to bob during"), "alice during");
     desk.fail("router send --as alice --to carol unknown", "cannot use the Registry");
+    desk.write("data/registry.sqlite", "");
+    desk.fail(
+        "registry serve --listen 127.0.0.1:0 --data-dir data --admission-token-file token",
+        "is empty",
+    );
     let _registry = site.registry("copy");
     desk.succeed("router send --as alice --to carol after");
     desk.fail(&format!("router send --as alice --to {dave} outdated"), "has no agent");
