@@ -145,6 +145,11 @@ impl NamedTokens {
         self.0.send_replace(table);
     }
 
+    /// Takes away the token whose secret has this digest.
+    pub fn revoke(&self, digest: Digest) {
+        self.0.send_modify(|table| drop(table.remove(&digest)));
+    }
+
     /// The name of the token whose secret has this digest.
     pub fn name(&self, digest: Digest) -> Option<TokenName> {
         self.0.borrow().get(&digest).map(|token| token.name.clone())

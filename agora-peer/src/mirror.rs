@@ -48,6 +48,11 @@ impl Mirror {
         self.listed.interest.send_replace(Arc::new(Interest::new(listed)));
     }
 
+    /// Its client of the upstream.
+    pub fn upstream(&self) -> &Client {
+        &self.listed.remote.client
+    }
+
     /// Copies and forwards for `relay`, whose transport this must be, until the future is dropped.
     pub async fn run(self: Arc<Self>, relay: Arc<Relay>) -> Infallible {
         let courier = Submitter::new(&relay, &self.listed.remote, &self.forwarding_trouble);

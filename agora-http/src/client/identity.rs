@@ -41,7 +41,8 @@ impl Client {
 
     /// Fails if this client has a token that the relay does not know.
     pub async fn check_token(&self) -> Result<(), ClientError> {
-        let caller = if self.has_token { self.introduction().await?.caller } else { None };
+        let has_token = self.authorization.lock().is_some();
+        let caller = if has_token { self.introduction().await?.caller } else { None };
         match caller {
             Some(Caller { rights }) if rights == "anonymous" => Err(ClientError::UnknownToken),
             _ => Ok(()),

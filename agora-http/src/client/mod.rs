@@ -56,7 +56,7 @@ const RETRY: Backoff =
 pub struct Client {
     http: reqwest::Client,
     base: Url,
-    has_token: bool,
+    authorization: Arc<Mutex<Option<HeaderValue>>>,
     pinned_key: Option<PublicKey>,
     author_key: Option<SecretKey>,
     /// The key that the relay's status gave.
@@ -154,6 +154,13 @@ impl ClientError {
     }
 }
 
+fn bearer(token: &str) -> Result<HeaderValue, ClientError> {
+    let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+        .map_err(|_| ClientError::Setup("the token has characters that no header can"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
 impl Client {
     /// A client of the relay at `base`, which may have a path. `token` is sent as a bearer.
     pub fn new(
@@ -164,16 +171,8 @@ impl Client {
         if !matches!(base.scheme(), "http" | "https") {
             return Err(ClientError::Setup("a relay's URL starts with http:// or https://"));
         }
-        let mut headers = HeaderMap::new();
-        if let Some(token) = token {
-            let mut value = HeaderValue::try_from(format!("Bearer {token}"))
-                .map_err(|_| ClientError::Setup("the token has characters that no header can"))?;
-            value.set_sensitive(true);
-            headers.insert(AUTHORIZATION, value);
-        }
         let mut builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls)
-            .default_headers(headers)
             .user_agent(concat!("agora/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -186,13 +185,19 @@ impl Client {
         Ok(Self {
             http,
             base,
-            has_token: token.is_some(),
+            authorization: Arc::new(Mutex::new(token.map(bearer).transpose()?)),
             pinned_key: None,
             author_key: None,
             learnt_key: Arc::default(),
             batch_size: Arc::default(),
             import: agora_core::Import::default(),
         })
+    }
+
+    /// From now on, this client and its clones send the token of `other`.
+    pub fn take_token_of(&self, other: &Self) {
+        let authorization = other.authorization.lock().clone();
+        *self.authorization.lock() = authorization;
     }
 
     /// The relay's scheme, host and port.
@@ -209,7 +214,8 @@ impl Client {
         }
         let mut url = self.base.clone();
         url.set_path(&path);
-        self.http.request(method, url)
+        let authorization = self.authorization.lock().clone().map(|value| (AUTHORIZATION, value));
+        self.http.request(method, url).headers(HeaderMap::from_iter(authorization))
     }
 
     /// Sends what `request` builds, up to five times while the failure is transient, and returns

@@ -33,7 +33,7 @@ impl Reloader {
     pub(super) async fn run(mut self, relay: Arc<Relay>) {
         while self.hangup.recv().await.is_some() {
             // First and apart: a mistake in the settings must not keep a leaked token alive.
-            let tokens = block_in_place(|| self.tokens.read_again());
+            let tokens = block_in_place(|| self.tokens.read_again(&relay));
             let work = "An old token stays in force, since reading the token files";
             relay.health().report(Cause::ReloadFailed, work, &tokens);
             let settings = self.reload(&relay).await;

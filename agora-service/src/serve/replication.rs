@@ -10,6 +10,7 @@ use agora_matrix::Matrix;
 use agora_peer::{Mirror, Peers};
 use agora_store::SqliteStore;
 use anyhow::Context;
+use url::Url;
 
 use crate::config::{Backend, Settings};
 use crate::files;
@@ -30,12 +31,7 @@ impl Replication {
             (Backend::Matrix, _) => Ok(Self::Matrix(Box::new(Account::new(settings)?))),
             (Backend::LocalSqlite, None) => Ok(Self::None),
             (Backend::LocalSqlite, Some(url)) => {
-                let token = settings.upstream_token_file.as_deref().map(files::read_token);
-                let token = token.transpose().context("upstream_token_file")?;
-                let trust = tls::trusting(settings.upstream_ca_file.as_deref())
-                    .context("upstream_ca_file")?;
-                let upstream = Client::new(url.clone(), trust, token.as_deref())
-                    .with_context(|| format!("upstream_url = \"{url}\""))?;
+                let upstream = upstream(settings, url)?;
                 let (listed, most) =
                     (settings.canonical_topics.clone(), settings.upstream_max_unlisted_topics);
                 Ok(Self::Mirror(Arc::new(Mirror::new(upstream, listed, most))))
@@ -81,8 +77,15 @@ impl Replication<Arc<Matrix>> {
         match self {
             Self::None => Ok(&[]),
             Self::Mirror(mirror) => {
+                // Another upstream's token must not go to this one.
+                let renewed = settings.upstream_url.as_ref().map(|url| upstream(settings, url));
+                if let Some(renewed) = renewed.transpose()?
+                    && renewed.origin() == mirror.upstream().origin()
+                {
+                    mirror.upstream().take_token_of(&renewed);
+                }
                 mirror.relist(settings.canonical_topics.clone());
-                Ok(&["canonical_topics"])
+                Ok(&["canonical_topics", "upstream_token_file"])
             }
             Self::Matrix(transport) => matrix::reload(transport, settings).await,
         }
@@ -99,6 +102,14 @@ impl Replication<Arc<Matrix>> {
         };
         relay.health().supervise("The task that replicates", replicate).await;
     }
+}
+
+fn upstream(settings: &Settings, url: &Url) -> anyhow::Result<Client> {
+    let token = settings.upstream_token_file.as_deref().map(files::read_token);
+    let token = token.transpose().context("upstream_token_file")?;
+    let trust = tls::trusting(settings.upstream_ca_file.as_deref()).context("upstream_ca_file")?;
+    Client::new(url.clone(), trust, token.as_deref())
+        .with_context(|| format!("upstream_url = \"{url}\""))
 }
 
 pub(super) async fn keep_in_step(peers: Arc<Peers>, relay: Arc<Relay>) {

@@ -59,7 +59,7 @@ impl TokenFiles {
     }
 
     /// Each by itself, so that one bad file keeps no other replaced token alive.
-    pub(super) fn read_again(&self) -> anyhow::Result<()> {
+    pub(super) fn read_again(&self, relay: &Relay) -> anyhow::Result<()> {
         let renew = |token: &Option<Token>, variable| {
             if let Some((token, secret)) = token.as_ref().zip(read_named(variable)?) {
                 token.replace(&secret);
@@ -70,6 +70,16 @@ impl TokenFiles {
         (operator.map(|secret| self.operator.replace(&secret)))
             .and(renew(&self.from_env.client, CLIENT_FILE))
             .and(renew(&self.from_env.lifecycle, LIFECYCLE_FILE))
+            .and(self.revoke_unlisted(relay))
+    }
+
+    /// None is added, since the file may still list one whose revocation could not be saved.
+    fn revoke_unlisted(&self, relay: &Relay) -> anyhow::Result<()> {
+        let (known, listed) = (relay.tokens().all(), secrets::named_tokens(&self.data_dir)?);
+        for digest in known.keys().filter(|digest| !listed.contains_key(digest)) {
+            relay.tokens().revoke(*digest);
+        }
+        Ok(())
     }
 }
 

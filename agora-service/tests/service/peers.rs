@@ -73,6 +73,21 @@ fn sighup_brings_in_a_peer_and_a_mistaken_entry_is_named() {
 }
 
 #[test]
+fn sighup_gives_a_mirror_its_upstreams_new_token() {
+    let (here, there) = (Desk::new(), Desk::new());
+    let (_upstream, url) = relay_with_a_record(&there, "");
+    here.write("token", "outdated");
+    let settings = format!(
+        "role = 'cache'\nupstream_url = '{url}'\nupstream_token_file = 'token'\ncanonical_topics = ['*']"
+    );
+    let (mirror, _) = relay_with_a_record(&here, &settings);
+    until(&here, |status| status["peers"][0]["state"] == "unreachable");
+    here.write("token", std::fs::read(there.path("agora-data/operator.token")).unwrap());
+    mirror.signal(Signal::HUP);
+    until(&here, |status| status["peers"][0]["state"] == "in-step");
+}
+
+#[test]
 fn what_an_upstream_refused_can_be_listed_and_dismissed() {
     let (here, there) = (Desk::new(), Desk::new());
     there.write("agora.toml", "backend = 'local-sqlite'\n[[acl]]\ntopic = 't'\nauthors = []");

@@ -71,6 +71,18 @@ fn sighup_replaces_each_token_whatever_else_is_wrong() {
 }
 
 #[test]
+fn sighup_ends_the_named_tokens_that_have_left_their_file() {
+    let desk = Desk::new();
+    let (relay, port) = relay(&desk);
+    create(&desk, "reader", "--allow read");
+    assert_eq!(ask(&desk, port, "reader", "GET /v1/agora/topics").0, 200);
+    fs::remove_file(desk.path("agora-data/tokens.json")).unwrap();
+    relay.signal(Signal::HUP);
+    relay.stderr.wait_for("the settings were reloaded");
+    assert_eq!(ask(&desk, port, "reader", "GET /v1/agora/topics").0, 401);
+}
+
+#[test]
 fn a_named_token_reads_and_writes_its_own_topics_and_no_others() {
     let desk = Desk::new();
     let (_relay, port) = relay(&desk);
