@@ -124,6 +124,16 @@ impl Decision {
         Self { id, action, topic: None, withdrawn: false, marker: None }
     }
 
+    /// Refuses one that cannot hold for a record that has yet to arrive.
+    pub fn check(&self) -> Result<(), crate::Refusal> {
+        if self.action == Action::Erase && self.topic.is_none() {
+            return Err(
+                crate::Code::InvalidQuery.because("an erasure needs its record's topic/key")
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn verdict(&self) -> Verdict {
         self.marker.unwrap_or(Verdict {
             target: self.id,

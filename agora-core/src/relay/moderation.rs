@@ -75,8 +75,13 @@ impl Relay {
         }
         if let Some(action) = action {
             let ids = self.store.ids(&keys).await?;
-            self.decide(ids.into_iter().map(|id| Decision::new(id, action)).collect()).await?;
+            self.note(&ids.into_iter().map(|id| Decision::new(id, action)).collect::<Vec<_>>())
+                .await?;
             tracing::info!(?target, ?action, records = keys.len(), "the operator decided in bulk");
+            // Only at the end, or a backup would stop it after one part.
+            if is_done && action == Action::Erase {
+                self.wipe().await?;
+            }
         }
         let cursor = || b64::encode(serde_json::json!(progress).to_string());
         Ok(Batch { records: keys.len() as u64, next_cursor: (!is_done).then(cursor) })
@@ -84,11 +89,20 @@ impl Relay {
 
     /// Carries out `decisions`, also on records that have yet to arrive.
     pub async fn decide(&self, decisions: Vec<Decision>) -> Result<(), Refusal> {
+        self.note(&decisions).await?;
+        let erases = decisions.iter().any(|decision| decision.action == Action::Erase);
+        if erases { self.wipe().await } else { Ok(()) }
+    }
+
+    async fn note(&self, decisions: &[Decision]) -> Result<(), StoreError> {
         for some in decisions.chunks(DECISIONS_AT_ONCE) {
             self.store.write(Write::Decide(some.to_vec(), self.now()), None).await?;
         }
-        let erases = decisions.iter().any(|decision| decision.action == Action::Erase);
-        if erases && !self.store.scrub().await? {
+        Ok(())
+    }
+
+    async fn wipe(&self) -> Result<(), Refusal> {
+        if !self.store.scrub().await? {
             return Err(Code::ErasurePending.because(
                 "it is erased, but a backup or another reader still holds its bytes in the \
                  database's files; they go when that ends, and the status is degraded until then",

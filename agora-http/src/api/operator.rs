@@ -1,6 +1,6 @@
 //! What an operator can do to records. The gate asks for the token.
 
-use agora_core::plan::Action;
+use agora_core::plan::{Action, Decision};
 use agora_core::policy::Protection;
 use agora_core::ports::Decisions;
 use agora_core::{Author, Batch, Code, RecordId, Target, TopicPattern};
@@ -143,9 +143,7 @@ async fn take_decisions(
 ) -> Answer<StatusCode> {
     let upload = api.upload(visitor.claimant(), body, MAX_DECISIONS_BYTES).await?;
     let list: Decisions = upload.json()?;
-    if list.decisions.iter().any(|one| one.action == Action::Erase && one.topic.is_none()) {
-        return Err(Code::InvalidQuery.because("an erasure needs its record's topic/key").into());
-    }
+    list.decisions.iter().try_for_each(Decision::check)?;
     api.relay.decide(list.decisions).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -67,3 +67,20 @@ async fn under_a_long_read_it_is_pending_even_across_a_restart() {
     assert_eq!(relay.read("status").await["status"], "ok");
     assert_eq!(marks_on_disk(&relay), HashSet::new());
 }
+
+#[tokio::test]
+async fn a_long_read_stops_no_erasure_in_bulk_before_its_end() {
+    let relay = TestRelay::start().await;
+    relay.publish_all((0..20).map(|n| comment(&format!("junk/{n}"), n))).await;
+    let file = relay.folder().join("agora.sqlite");
+    let mut reader = SqliteConnection::connect(file.to_str().unwrap()).await.unwrap();
+    reader.execute("BEGIN; SELECT count(*) FROM records").await.unwrap();
+    let mut target = "operator/records/erase?topic=junk/*".to_owned();
+    let last = loop {
+        let (_, part) = answer(relay.post(&target).bearer_auth(OPERATOR)).await;
+        let Some(since) = part["next_cursor"].as_str() else { break part };
+        target = format!("operator/records/erase?topic=junk/*&since={since}");
+    };
+    assert_eq!(last["error"], "erasure_pending");
+    assert_eq!(relay.read("topics").await["topics"], json!([]));
+}

@@ -46,6 +46,7 @@ impl<R: Read> Documents<R> {
             unread: BytesMut::new(),
             line: 1,
             column: 0,
+            indentation: 0,
             in_array: false,
             bad: None,
         };
@@ -86,6 +87,8 @@ struct Cutter<R> {
     unread: BytesMut,
     line: usize,
     column: usize,
+    /// Of this line.
+    indentation: usize,
     in_array: bool,
     /// A document that was reported and is not skipped yet, since its end may never come.
     bad: Option<Layout>,
@@ -185,12 +188,14 @@ impl<R: Read> Cutter<R> {
 
     /// Skips the rest of a bad document's line and, if it is indented, the lines inside it.
     fn skip(&mut self, layout: Layout) -> anyhow::Result<()> {
-        let (line, column) = (self.line, self.column);
-        let mut at_line_start = false;
+        let (line, column, indentation) = (self.line, self.column, self.indentation);
+        let (mut at_line_start, mut has_closed) = (false, false);
         for _ in 0..MAX_SKIPPED_BYTES {
             let Some(byte) = self.peek(0)? else { return Ok(()) };
             let is_over = match layout {
                 Layout::OneLine => is_line_end(byte),
+                // As in `}, {`.
+                Layout::Indented if has_closed && byte == b'{' => true,
                 // An object inside it is indented further, and opens as it does.
                 Layout::Indented if at_line_start && byte == b'{' => {
                     self.column <= column || self.peek(1)? == Some(b'"')
@@ -200,6 +205,7 @@ impl<R: Read> Cutter<R> {
             if is_over {
                 return Ok(());
             }
+            has_closed |= at_line_start && byte == b'}' && self.column <= indentation;
             at_line_start = is_line_end(byte) || (at_line_start && !byte.is_ascii_graphic());
             self.advance(1);
         }
@@ -220,8 +226,13 @@ impl<R: Read> Cutter<R> {
 
     fn advance(&mut self, count: usize) {
         for &byte in &self.unread[..count] {
-            (self.line, self.column) =
-                if byte == b'\n' { (self.line + 1, 0) } else { (self.line, self.column + 1) };
+            if byte == b'\n' {
+                (self.line, self.column, self.indentation) = (self.line + 1, 0, 0);
+            } else {
+                self.indentation +=
+                    usize::from(self.indentation == self.column && b" \t".contains(&byte));
+                self.column += 1;
+            }
         }
         self.unread.advance(count);
     }
@@ -314,6 +325,14 @@ mod tests {
                 found,
                 ["1: bad".into(), format!("7: {indented}"), format!("14: {indented}")]
             );
+        }
+    }
+
+    #[test]
+    fn a_document_that_opens_on_a_bad_ones_last_line_is_read() {
+        let (good, bad) = ("{\n  \"a\": 1\n}", "{\n  \"a\": [{\n  }, {\n  }]\n  \"b\": 1\n}");
+        for text in [format!("[{good}, {bad}, {good}]"), format!("{good}{bad}{good}")] {
+            assert_eq!(cut(text), [format!("1: {good}"), "3: bad".into(), format!("8: {good}")]);
         }
     }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use agora_core::plan::{Action, Decision};
 use agora_core::ports::Decisions;
-use agora_core::{Author, Batch, RecordId, TopicPattern};
-use agora_http::client::{Client, Paging};
+use agora_core::{Author, Batch, Code, RecordId, TopicPattern};
+use agora_http::client::{Client, ClientError, Paging};
 use anyhow::{Context, ensure};
 use reqwest::Method;
 
@@ -60,7 +60,10 @@ impl Records {
                     .query(&[("since", paging.since())])
             };
             let stopped = move || format!("stopped after {done} records; it is safe to repeat");
-            let part: Batch = client.call_json(request).await.with_context(stopped)?;
+            let part: Batch = match client.call_json(request).await {
+                Err(error) if is_pending(&error) => return Err(error).context("all are erased"),
+                answer => answer.with_context(stopped)?,
+            };
             paging.advance(part.records.try_into()?, part.next_cursor).with_context(stopped)?;
             done = part.records.saturating_add(done);
         }
@@ -115,13 +118,18 @@ async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
     // A relay without decisions exports nothing at all.
     let is_empty = input.fill_buf().with_context(|| files::cannot_read(&file))?.is_empty();
     let mut documents = Documents::new(input).peekable();
-    let (mut taken, mut refused) = (0, 0);
+    let (mut taken, mut refused, mut read_all, mut wiped) = (0, 0, Ok(()), Ok(()));
     while !is_empty && documents.peek().is_some() {
         let mut part = Decisions::default();
         for document in documents.by_ref().take(DECISIONS_AT_ONCE) {
-            let Document { line, text } = document.with_context(|| files::cannot_read(&file))?;
-            let read = |text: Vec<u8>| anyhow::Ok(serde_json::from_slice::<Decision>(&text)?);
-            match text.map_err(anyhow::Error::from).and_then(read) {
+            let Document { line, text } = match document {
+                Ok(document) => document,
+                Err(error) => {
+                    read_all = Err(error);
+                    break;
+                }
+            };
+            match text.map_err(anyhow::Error::from).and_then(|text| decision(&text)) {
                 Ok(decision) => part.decisions.push(decision),
                 Err(error) => {
                     output::notice(format_args!("line {line} is no decision: {error}"));
@@ -129,12 +137,26 @@ async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
                 }
             }
         }
-        client
-            .call(|| client.request(Method::POST, &["operator", "decisions"]).json(&part))
-            .await?;
+        let request = || client.request(Method::POST, &["operator", "decisions"]).json(&part);
+        match client.call(request).await {
+            Err(error) if is_pending(&error) => wiped = Err(error),
+            answer => drop(answer?),
+        }
         taken += part.decisions.len();
     }
     output::line(format_args!("decisions taken: {taken}"))?;
+    read_all.with_context(|| files::cannot_read(&file))?;
     ensure!(refused == 0, "lines left out: {refused}");
-    Ok(())
+    Ok(wiped?)
+}
+
+fn decision(text: &[u8]) -> anyhow::Result<Decision> {
+    let decision: Decision = serde_json::from_slice(text)?;
+    decision.check()?;
+    Ok(decision)
+}
+
+/// The erasures hold, and only their bytes have yet to leave the files.
+fn is_pending(error: &ClientError) -> bool {
+    matches!(error, ClientError::Refused(refused) if refused.code == Code::ErasurePending.as_str())
 }

@@ -47,7 +47,11 @@ fn a_spammer_is_blocked_and_cleared_away_here_and_elsewhere() {
     assert_eq!(desk.text(&junk), "records erased: 2");
 
     let decisions = desk.text(&format!("admin moderation export {TOKEN}"));
-    other.write("decisions.jsonl", format!("\u{feff}{}\r\n{{}}", decisions.replace('\n', "\r\n")));
+    let no_topic = json!({ "record/id": agora_core::Digest::of("a"), "action": "erase" });
+    other.write(
+        "decisions.jsonl",
+        format!("\u{feff}{}\r\n{no_topic}", decisions.replace('\n', "\r\n")),
+    );
     let (_other, _) = other.serve(0, LOCAL);
     other
         .fail(&format!("admin moderation import decisions.jsonl {TOKEN}"), "line 4 is no decision");
