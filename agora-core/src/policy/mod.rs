@@ -140,7 +140,8 @@ impl Policy {
 impl NymPolicy {
     fn check(&self, record: &Record, takes_claims: bool) -> Result<(), Refusal> {
         let Some(proof) = record.nym_proof() else { return Ok(()) };
-        let problem = if !self.kinds.iter().any(|kind| kind == record.kind()) {
+        let is_listed = self.kinds.iter().any(|kind| kind == record.kind());
+        let problem = if !is_listed && !record.is_withdrawal() {
             format!("a nym may not write the record/kind {} here", quoted(record.kind()))
         } else if !self.trusted_councils.contains(&proof.council) {
             format!("the certificate's issuer/id, {}, is not trusted here", proof.council)

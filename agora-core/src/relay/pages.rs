@@ -30,6 +30,8 @@ pub struct Page {
     pub resume_cursor: String,
     /// Where the page starts, if `back` was asked for and there are earlier records.
     pub start_cursor: Option<String>,
+    /// If looking back met its bound, how many of `back` are still to be sought before that.
+    pub back_left: Option<usize>,
     /// Whether any of its topics is for token holders alone.
     pub protected: bool,
     /// The current revision of each record that is replaced.
@@ -59,6 +61,7 @@ impl Page {
             ("next_cursor", json!(self.next_cursor)),
             ("resume_cursor", json!(self.resume_cursor)),
             ("start_cursor", json!(self.start_cursor)),
+            ("back_left", json!(self.back_left)),
             ("cursor_pruned", json!(self.cursor_pruned)),
             ("protected", json!(self.protected.then_some(true))),
             ("flags", json!(flags)),
@@ -155,13 +158,13 @@ impl Relay {
     ) -> Result<Page, Refusal> {
         let cursors = Cursors::new(&*self.store, &query.scope);
         let since = query.since.as_deref().map(|since| cursors.read(since)).transpose()?;
-        let start = match query.back {
+        let (start, left) = match query.back {
             Some(count) => {
                 let earlier =
                     Selection { through: since.unwrap_or(selection.through), ..selection };
                 self.look_back(earlier, count, walk.caller).await?
             }
-            None => since,
+            None => (since, 0),
         };
         let past = start.or(since.and(Some(0))).map(Place::at);
         let next = match walk.through(selection, query.order, past, query.limit).await? {
@@ -176,23 +179,28 @@ impl Relay {
             resume_cursor: next.clone().unwrap_or_else(|| cursors.write(selection.through)),
             next_cursor: next,
             start_cursor: start.filter(|_| query.back.is_some()).map(|at| cursors.write(at)),
+            back_left: (left > 0).then_some(left),
             cursor_pruned: since.filter(|since| *since < pruned).map(notice),
             ..Page::default()
         })
     }
 
-    /// The position after which the last `count` matches lie, unless there are no others.
+    /// The position after which the last `count` matches lie, unless there are no others; and how
+    /// many of them it gave up on.
     async fn look_back(
         &self,
         selection: Selection<'_>,
         count: usize,
         caller: Caller,
-    ) -> Result<Option<Position>, StoreError> {
+    ) -> Result<(Option<Position>, usize), StoreError> {
         let mut walk = Walk::new(self, caller);
         walk.reads_bodies = false;
         Ok(match walk.through(selection, Order::Newest(By::Received), None, count).await? {
-            Stop::At(place) => Some(place.map_or(selection.through, |place| place.position() - 1)),
-            Stop::End => None,
+            Stop::At(place) => {
+                let start = place.map_or(selection.through, |place| place.position() - 1);
+                (Some(start), count.saturating_sub(walk.records.len()))
+            }
+            Stop::End => (None, 0),
         })
     }
 

@@ -13,6 +13,7 @@ use crate::{Digest, InvalidText, Topic, json};
 const MAX_WORDS: usize = 16;
 /// A script without spaces takes a term for each character.
 const MAX_TERMS: usize = 64;
+const SOFT_HYPHEN: char = '\u{ad}';
 
 /// What an index keeps in place of a word: the start of its digest, so that no text of an erased
 /// record can stay behind in it.
@@ -39,7 +40,7 @@ impl Term {
         while let Some(value) = values.pop() {
             match value {
                 Value::String(text) => each_word(text, |word| match word {
-                    Word::Whole(term) => terms.push(term),
+                    Word::Whole(term) | Word::Edge(term) => terms.push(term),
                     Word::Pairs(pairs) => runs.extend(pairs.into_iter().chain([Self::BREAK])),
                 }),
                 Value::Array(items) => values.extend(items),
@@ -81,6 +82,7 @@ impl FromStr for Words {
         each_word(text, |word| match word {
             Word::Whole(term) => phrases.push(vec![term]),
             Word::Pairs(pairs) => phrases.push(pairs),
+            Word::Edge(_) => {}
         });
         let expected = if !(1..=MAX_WORDS).contains(&phrases.len()) {
             "a search, which has 1 to 16 words"
@@ -103,6 +105,9 @@ enum Word {
     Whole(Term),
     /// A run of a script without spaces, as each of its pairs of characters.
     Pairs(Vec<Term>),
+    /// The character of such a run that touches a digit or a letter. A search may end with it, as
+    /// 3月 does in 3月に, and then has it as a whole word.
+    Edge(Term),
 }
 
 fn each_word(text: &str, mut found: impl FnMut(Word)) {
@@ -113,6 +118,11 @@ fn each_word(text: &str, mut found: impl FnMut(Word)) {
         }
         let characters: Vec<_> = word.nfc().collect();
         let term = |characters: &[char]| Term::of(&String::from_iter(characters));
+        for pair in
+            characters.windows(2).filter(|pair| lacks_spaces(pair[0]) != lacks_spaces(pair[1]))
+        {
+            found(Word::Edge(term(&[pair[usize::from(lacks_spaces(pair[1]))]])));
+        }
         for run in characters.chunk_by(|one, next| lacks_spaces(*one) == lacks_spaces(*next)) {
             if lacks_spaces(run[0]) && run.len() > 1 {
                 found(Word::Pairs(run.windows(2).map(term).collect()));
@@ -135,7 +145,7 @@ fn folded(text: &str) -> String {
                 let lower = part.to_lowercase().flat_map(char::to_uppercase);
                 lower.flat_map(char::to_lowercase).for_each(|one| push_plain(one, &mut folded));
             });
-        } else {
+        } else if character != SOFT_HYPHEN {
             folded.push(' ');
         }
     }

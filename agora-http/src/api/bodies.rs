@@ -73,6 +73,8 @@ pub(super) struct PageBody {
     resume_cursor: String,
     /// With `back`: the `since` at which the page starts, if there are earlier records.
     start_cursor: Option<String>,
+    /// There if looking back met its bound: ask again with this as `back`, from `start_cursor`.
+    back_left: Option<u64>,
     /// There if retention removed records after `since`.
     cursor_pruned: Option<Pruned>,
     /// True if the topic is read only with a token.

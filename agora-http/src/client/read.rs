@@ -18,6 +18,8 @@ use super::{Client, ClientError, answer, garbled, paging};
 /// Half as much again as a relay puts on a page. Verified records are held as values, which can
 /// take a hundred times their text.
 const MAX_VERIFIED_BYTES: usize = 3 << 20;
+/// Each passes over 10,000 records.
+const MAX_LOOKS_BACK: usize = 10_000;
 
 /// A page whose records and attestation were verified.
 #[derive(Debug)]
@@ -61,6 +63,8 @@ pub struct PageMembers {
     pub cursor_pruned: Option<Value>,
     /// Whether its topic is read only with a token. Nothing signs this.
     pub protected: bool,
+    /// The `since` and the `back` with which to look further back, if the relay stopped short.
+    further_back: Option<(String, usize)>,
     flags: HashMap<RecordId, Vec<Flag>>,
     revisions: HashMap<RecordId, RecordId>,
     replies: HashMap<RecordId, u64>,
@@ -74,6 +78,8 @@ struct PageOutline<'a> {
     records: Vec<&'a RawValue>,
     next_cursor: Option<String>,
     resume_cursor: String,
+    start_cursor: Option<String>,
+    back_left: Option<usize>,
     cursor_pruned: Option<&'a RawValue>,
     #[serde(default)]
     protected: bool,
@@ -141,7 +147,15 @@ impl Client {
     /// One page. An author's records across topics need the operator token, or
     /// [`Client::with_author_key`].
     pub async fn page(&self, query: &Query) -> Result<VerifiedPage, ClientError> {
-        verify_records(query, self.raw_page(query).await?)
+        let mut query = query.clone();
+        for _ in 0..MAX_LOOKS_BACK {
+            let mut page = self.raw_page(&query).await?;
+            let Some((since, back)) = page.rest.further_back.take() else {
+                return verify_records(&query, page);
+            };
+            (query.since, query.back) = (Some(since), Some(back));
+        }
+        Err(paging::stuck())
     }
 
     /// One page, for a caller that verifies the records by itself.
@@ -182,6 +196,7 @@ fn read_page(query: &Query, text: &Bytes) -> Result<RawPage, ClientError> {
         resume_cursor: attested_resume.unwrap_or(page.resume_cursor),
         next_cursor,
         cursor_pruned,
+        further_back: page.start_cursor.zip(page.back_left).filter(|_| query.back.is_some()),
         protected: page.protected,
         flags: page.flags,
         revisions: page.revisions,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 
-use agora_core::{Flag, Query, RecordId, Scope, Topic, quoted};
+use agora_core::{Flag, Order, Query, RecordId, Scope, Topic, quoted};
 use agora_http::client::{Client, Paging, VerifiedPage};
 use anyhow::ensure;
 use indicatif::ProgressBar;
@@ -83,12 +83,23 @@ impl Export {
 }
 
 impl Exporter {
+    /// Nothing signs the list of topics, so they are told from attested pages of their last records.
     async fn topics(&mut self, prefix: &str) -> anyhow::Result<()> {
-        let mut pages = self.client.topics_under(prefix);
-        while let Some(topics) = pages.next().await? {
+        let mut listed = self.client.topics_under(prefix);
+        while !self.bar.is_hidden()
+            && let Some(topics) = listed.next().await?
+        {
             self.bar.inc_length(topics.iter().map(|one| one.count).fold(0, u64::saturating_add));
-            for summary in topics {
-                self.topic(summary.topic).await?;
+        }
+        let mut query =
+            Query { order: Order::LatestPerTopic, ..everything(Scope::Prefix(prefix.to_owned())) };
+        let mut paging = Paging::default();
+        while paging.has_more() {
+            query.since = paging.since().map(str::to_owned);
+            let page = self.client.page(&query).await?;
+            paging.advance(page.records.len(), page.next_cursor)?;
+            for last in page.records {
+                self.topic(last.topic().clone()).await?;
             }
         }
         // Had the token been replaced meanwhile, the list would have lost its protected topics.
@@ -96,11 +107,7 @@ impl Exporter {
     }
 
     async fn topic(&mut self, topic: Topic) -> anyhow::Result<()> {
-        let mut query = Query {
-            limit: Query::MAX_LIMIT,
-            include_flagged: true,
-            ..Query::new(Scope::Topic(topic))
-        };
+        let mut query = everything(Scope::Topic(topic));
         let mut paging = Paging::default();
         while paging.has_more() {
             query.since = paging.since().map(str::to_owned);
@@ -143,4 +150,8 @@ impl Exporter {
         }
         Ok(withheld)
     }
+}
+
+fn everything(scope: Scope) -> Query {
+    Query { limit: Query::MAX_LIMIT, include_flagged: true, ..Query::new(scope) }
 }

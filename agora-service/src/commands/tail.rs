@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use agora_core::{Query, Record};
-use agora_http::client::{Client, Follower, Paging, StreamEvent};
+use agora_core::{Code, Query, Record};
+use agora_http::client::{Client, ClientError, Follower, Paging, StreamEvent};
 use anyhow::ensure;
 use jiff::Timestamp;
 
@@ -63,6 +63,22 @@ impl Place {
 
 impl Tail {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let file = self.outlet.cursor_file.clone();
+        self.follow().await.map_err(|error| match (error.downcast_ref(), file) {
+            (Some(ClientError::Refused(refused)), Some(file))
+                if refused.code == Code::InvalidCursor.as_str() =>
+            {
+                error.context(format!(
+                    "the place in {} is refused; to miss nothing, delete that file and start with \
+                     --since 1970-01-01, which gives the earlier records again",
+                    file.display()
+                ))
+            }
+            _ => error,
+        })
+    }
+
+    async fn follow(self) -> anyhow::Result<()> {
         let Self { selection, last, outlet, source } = self;
         // A time in --since says where to begin. As a filter it would drop records that come late.
         let lasting_from = selection.from;

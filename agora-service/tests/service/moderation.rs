@@ -43,6 +43,7 @@ fn a_spammer_is_blocked_and_cleared_away_here_and_elsewhere() {
     assert_eq!(desk.text(&format!("admin hide {author}")), "records hidden: 3");
     let listed = desk.succeed("topics --json");
     assert_eq!(json!([listed["topic/key"], listed["count"]]), json!(["town", 1]));
+    assert_eq!(desk.text("export --include-flagged").lines().count(), 4);
     let junk = format!("admin erase --yes --topic 'junk/*' {TOKEN}");
     assert_eq!(desk.text(&junk), "records erased: 2");
 

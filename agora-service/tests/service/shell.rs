@@ -99,6 +99,13 @@ fn a_command_gets_each_record_at_least_once_across_failures() {
     let lines = [second.stdout.next(), second.stdout.next()].join("\n");
     assert_eq!(bodies(&lines), ["poison", "later"]);
     assert!(!fs::exists(desk.path("ran")).unwrap());
+
+    drop(second);
+    let _other = desk.serve(0, &format!("{LOCAL} --data-dir other"));
+    desk.text("publish t meanwhile");
+    desk.fail("tail t --cursor-file place", "delete that file and start with --since 1970-01-01");
+    let anew = Process::start(desk.agora("tail t --since 1970-01-01 --exec cat"));
+    assert_eq!(bodies(&anew.stdout.next()), ["meanwhile"]);
 }
 
 #[test]
