@@ -107,7 +107,8 @@ impl Comparison<'_> {
                 if ours.fingerprint.is_some() && ours.fingerprint == theirs.fingerprint {
                     return Ok(());
                 }
-                self.search(topic, [false; 2]).await
+                let horizon = |one: &TopicSummary| Some(one.forgotten_until?.as_millisecond());
+                self.search(topic, [ours, theirs].map(horizon), [false; 2]).await
             }
             [Some(ours), None] => self.bring_over(OURS, ours).await,
             [None, Some(theirs)] => self.bring_over(THEIRS, theirs).await,
@@ -127,10 +128,15 @@ impl Comparison<'_> {
         let is_large = listed.count > Query::MAX_LIMIT as u64 && !self.transfer.is_dry;
         let mut empty = [false; 2];
         empty[1 - from] = !(is_large && self.transfer.copy(from, &listed.topic).await?);
-        self.search(&listed.topic, empty).await
+        self.search(&listed.topic, [None; 2], empty).await
     }
 
-    async fn search(&self, topic: &Topic, empty: [bool; 2]) -> Result<(), Failure> {
+    async fn search(
+        &self,
+        topic: &Topic,
+        horizons: [Option<i64>; 2],
+        empty: [bool; 2],
+    ) -> Result<(), Failure> {
         let (mut search, mut found) = (Search::new(empty), <[Vec<Wanted>; 2]>::default());
         while let Some((side, question)) = search.poll_question() {
             let answer = match self.transfer.sides[side].reconcile(topic, &question).await {
@@ -147,7 +153,9 @@ impl Comparison<'_> {
             })?;
             for (from, ids) in search.only.iter_mut().enumerate() {
                 let ids = ids.drain(..).filter(|_| goes(self.direction, from));
-                found[from].extend(ids.map(|id| Wanted::new(id, topic.clone())));
+                let horizon = horizons[1 - from];
+                found[from]
+                    .extend(ids.map(|id| Wanted { horizon, ..Wanted::new(id, topic.clone()) }));
             }
             if found[OURS].len() + found[THEIRS].len() >= MOST_FOUND {
                 self.hand_in(std::mem::take(&mut found), 0).await?;

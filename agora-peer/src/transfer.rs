@@ -18,12 +18,14 @@ const LOAD_BYTES: usize = 1 << 20;
 pub(crate) struct Wanted {
     pub(crate) id: RecordId,
     pub(crate) topic: Topic,
-    position: Position,
+    /// The receiver has evicted and forgotten what the topic got by this time, in Unix milliseconds.
+    pub(crate) horizon: Option<i64>,
+    pub(crate) position: Position,
 }
 
 impl Wanted {
     pub(crate) fn new(id: RecordId, topic: Topic) -> Self {
-        Self { id, topic, position: 0 }
+        Self { id, topic, horizon: None, position: 0 }
     }
 }
 
@@ -61,7 +63,9 @@ impl Transfer<'_> {
                     some.retain_mut(|one| {
                         let Some(position) = found.positions.get(&one.id) else { return false };
                         one.position = *position;
-                        *position <= through && self.may_go(from, &found, one.id, &one.topic)
+                        *position <= through
+                            && self.may_go(from, &found, one.id, &one.topic)
+                            && !self.is_forgotten(&found, one)
                     });
                 } else {
                     let lacking = self.lacking(found);
@@ -223,6 +227,16 @@ impl Transfer<'_> {
             self.tally.send_modify(|tally| tally.withheld += 1);
         }
         !is_withheld
+    }
+
+    /// Taken again, it would push newer records out, and be forgotten once more. It counts as gone.
+    fn is_forgotten(self, found: &Lookup, one: &Wanted) -> bool {
+        let times = found.received.get(&one.position).zip(one.horizon);
+        let is_forgotten = times.is_some_and(|(received, horizon)| *received <= horizon);
+        if is_forgotten {
+            self.tally.send_modify(|tally| tally.gone += 1);
+        }
+        is_forgotten
     }
 
     /// What a receiver has never had. What it has removed is counted.

@@ -25,8 +25,8 @@ pub(crate) async fn topics(
         Which::Shown => ("shown, shown_bytes", "2"),
         Which::Flagged | Which::All => ("records, bytes", "1, 2"),
     };
-    let rows: Vec<(String, u64, u64)> = sqlx::query_as(AssertSqlSafe(format!(
-        "SELECT key, {counts} FROM topics INDEXED BY listed_topics
+    let rows: Vec<SummaryRow> = sqlx::query_as(AssertSqlSafe(format!(
+        "SELECT key, {counts}, forgotten_until FROM topics INDEXED BY listed_topics
          WHERE listing IN ({listings}) AND key >= CAST(? AS TEXT) AND key < CAST(? AS TEXT)
          ORDER BY key LIMIT ? + 0"
     )))
@@ -38,7 +38,11 @@ pub(crate) async fn topics(
     rows.into_iter().map(summary).collect()
 }
 
-pub(crate) fn summary((key, count, bytes): (String, u64, u64)) -> sqlx::Result<TopicSummary> {
+type SummaryRow = (String, u64, u64, Option<i64>);
+
+pub(crate) fn summary(
+    (key, count, bytes, forgotten_until): SummaryRow,
+) -> sqlx::Result<TopicSummary> {
     Ok(TopicSummary {
         topic: columns::topic(&key)?,
         count,
@@ -46,6 +50,7 @@ pub(crate) fn summary((key, count, bytes): (String, u64, u64)) -> sqlx::Result<T
         protected: false,
         shared: false,
         fingerprint: None,
+        forgotten_until: forgotten_until.map(columns::time).transpose()?,
     })
 }
 

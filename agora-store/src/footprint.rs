@@ -68,7 +68,7 @@ impl Ranking {
             return Ok(ranking.clone());
         }
         let select = sqlx::query(
-            "SELECT key, records, bytes FROM topics INDEXED BY listed_topics
+            "SELECT key, records, bytes, NULL FROM topics INDEXED BY listed_topics
              WHERE listing > 0 ORDER BY bytes DESC, key LIMIT 10",
         );
         let ranking = readers.read(select, |row| summary(FromRow::from_row(row)?)).await?;

@@ -15,6 +15,8 @@ ALTER TABLE topics ADD COLUMN first_index INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE topics ADD COLUMN sealed_through INTEGER NOT NULL DEFAULT 0;
 -- The first tile's last record left no earlier than this. NULL while one is known to be held.
 ALTER TABLE topics ADD COLUMN front_left_at INTEGER;
+-- What the topic got by this time was evicted, and its entries are pruned.
+ALTER TABLE topics ADD COLUMN forgotten_until INTEGER;
 UPDATE topics SET epoch = randomblob(16) WHERE records > 0;
 CREATE UNIQUE INDEX topics_by_epoch ON topics (epoch) WHERE epoch IS NOT NULL;
 CREATE INDEX unlogged_topics ON topics (id) WHERE epoch IS NULL AND records + departures > 0;
@@ -30,6 +32,7 @@ CREATE TABLE departed (
     record INTEGER NOT NULL,
     id BLOB NOT NULL,
     left_at INTEGER NOT NULL,
+    received_at INTEGER NOT NULL,
     PRIMARY KEY (topic, record)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX departed_by_id ON departed (substr(id, 1, 6));

@@ -20,7 +20,7 @@ pub struct Changes {
     /// Records that come, change or go, each once.
     pub records: Vec<Change>,
     /// Records that go, also in the plan that stores them. Their entries stay in their topics' logs.
-    pub departed: Vec<(Key, RecordId)>,
+    pub departed: Vec<(Key, RecordId, Timestamp)>,
     /// Evicted records that are back. Their tombstones go.
     pub revived: Vec<RecordId>,
     /// To write over any with the same id.

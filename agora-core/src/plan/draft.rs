@@ -281,7 +281,7 @@ impl<'a> Draft<'a> {
         if !held.entry.withdraws.is_empty() {
             self.changes.ended_withdrawals.push((id, now));
         }
-        self.changes.departed.push((held.key, id));
+        self.changes.departed.push((held.key, id, held.received_at));
         self.change(id, None);
         Some(held)
     }

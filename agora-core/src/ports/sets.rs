@@ -31,6 +31,8 @@ pub struct Located {
     pub key: Key,
     /// The length of its body.
     pub bytes: usize,
+    /// When it was admitted.
+    pub received_at: jiff::Timestamp,
     /// Its row, with an empty body.
     pub row: Row,
 }

@@ -215,6 +215,9 @@ pub struct TopicSummary {
     /// Negentropy's fingerprint of all its records, in base64url. A store leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// What it got by this time it has evicted, and no longer knows by id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forgotten_until: Option<Timestamp>,
 }
 
 /// How much a store holds and takes.

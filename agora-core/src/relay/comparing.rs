@@ -67,6 +67,10 @@ pub struct Lookup {
     /// In a brief answer, in place of the records: where each stands in the order of admission.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub positions: BTreeMap<RecordId, Position>,
+    /// In a brief answer: when the record at each of those positions was admitted, in Unix
+    /// milliseconds.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub received: BTreeMap<Position, i64>,
     /// In a brief answer: the last position that had been given out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head: Option<Position>,
@@ -134,7 +138,7 @@ impl Relay {
         });
         let keys: Vec<_> = fitting.collect();
         let mut bodies: HashMap<_, _> = self.store.bodies(&keys).await?.into_iter().collect();
-        for Located { key, row, .. } in held {
+        for Located { key, row, received_at, .. } in held {
             let position = row.position;
             let Served { id, topic, flags, .. } = row.into();
             if self.is_protected(&topic) {
@@ -143,7 +147,10 @@ impl Relay {
             }
             match bodies.remove(&key) {
                 Some(text) => answer.records.push(RawRecord { id, topic, text }),
-                None if brief => _ = answer.positions.insert(id, position),
+                None if brief => {
+                    answer.positions.insert(id, position);
+                    answer.received.insert(position, received_at.as_millisecond());
+                }
                 // Or it went a moment ago, which the next answer will say.
                 None => {
                     answer.deferred.push(id);

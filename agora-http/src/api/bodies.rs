@@ -191,6 +191,9 @@ struct TopicSummary {
     bytes: u64,
     /// The same on two relays that show the same records in it.
     fingerprint: Option<String>,
+    /// What it got by this time it has evicted, and no longer knows by id.
+    #[schema(format = DateTime)]
+    forgotten_until: Option<String>,
     /// True if it is read only with a token.
     protected: Option<bool>,
     /// True if it is passed on all the same.

@@ -81,6 +81,8 @@ struct LookupBody {
     shared: Option<Vec<String>>,
     /// If `brief`: where each held record stands in the order of admission, by id.
     positions: Option<BTreeMap<String, u64>>,
+    /// If `brief`: when each was admitted, in Unix milliseconds, by position.
+    received: Option<BTreeMap<String, i64>>,
     /// If `brief`: the last position that had been given out.
     head: Option<u64>,
 }

@@ -166,7 +166,7 @@ async fn a_log_of_three_levels_is_sealed_and_pruned() {
     let Stopped { folder, .. } = relay.stop().await;
     let lengthen = sqlx::query(
         "WITH RECURSIVE keys (key) AS (VALUES (2) UNION ALL SELECT key + 1 FROM keys WHERE key < 66000)
-         INSERT INTO departed SELECT topic, key, unhex(printf('%08x%056x', key, 0)), left_at FROM keys, departed;
+         INSERT INTO departed SELECT topic, key, unhex(printf('%08x%056x', key, 0)), left_at, received_at FROM keys, departed;
          UPDATE topics SET departures = 66000;
          UPDATE store SET head = 66000",
     );

@@ -89,6 +89,29 @@ async fn sync_moves_the_difference_in_order_and_counts_what_must_stay() {
     assert_eq!([holds(&theirs, mine[0]).await, holds(&theirs, mine[1]).await], [true, false]);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn what_was_evicted_does_not_come_again_once_its_ids_are_forgotten() {
+    let retention = settings(json!({ "rules": [{ "max_count": 3 }] }));
+    let ours = TestRelay::with_policy(Policy { retention, ..Policy::default() }).await;
+    let theirs = TestRelay::start().await;
+    let newest = theirs.publish_all((0..600).map(|n| comment("t", n))).await.split_off(597);
+    let run = || sync(operator_of(ours.address), client_of(theirs.address), false);
+    assert_eq!(run().await, [600, 0, 0, 0, 0]);
+    ours.relay.sweep().await;
+    for relay in [&ours, &theirs] {
+        relay.clock.step(jiff::SignedDuration::from_hours(100 * 24));
+    }
+    eventually(async || {
+        ours.relay.sweep().await;
+        ours.read("log?topic=t").await["first_index"] == 512
+    })
+    .await;
+    assert_eq!(run().await, [0, 0, 0, 597, 0]);
+    assert_eq!(ours.ids("topics/t/records").await, newest);
+    theirs.publish(comment("t", "later")).await;
+    assert_eq!(run().await, [1, 0, 0, 597, 0]);
+}
+
 #[tokio::test]
 async fn sync_pulls_a_protected_topic_only_into_a_relay_that_will_protect_it() {
     let theirs = TestRelay::with_policy(ruled(json!({ "topic": "t", "read": "token" }))).await;

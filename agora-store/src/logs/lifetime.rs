@@ -34,8 +34,8 @@ pub(crate) fn begin_all_anew() -> String {
 /// It reads the tombstones and the counts of `changes`, so it comes after their statements.
 pub(crate) fn note_changes(script: &mut Script, changes: &Changes) {
     script.for_each(
-        changes.departed.iter().map(|(key, id)| (key, Hex(id.0))),
-        "INSERT INTO departed SELECT topic, value ->> 0, s.id, removed_at
+        changes.departed.iter().map(|(key, id, received_at)| (key, Hex(id.0), received_at.as_millisecond())),
+        "INSERT INTO departed SELECT topic, value ->> 0, s.id, removed_at, value ->> 2
          FROM jsonb_each($1) CROSS JOIN tombstones AS s ON s.id = unhex(value ->> 1);
 
          UPDATE topics SET departures = departures + gone.count, front_left_at = ifnull(front_left_at, gone.at)
@@ -93,9 +93,16 @@ pub(crate) async fn prune(db: &mut SqliteConnection, before: i64) -> sqlx::Resul
     Ok(true)
 }
 
+/// A peer may have got a record a little later than this relay did, hence the hour.
 async fn prune_tile(db: &mut SqliteConnection, topic: i64) -> sqlx::Result<()> {
     let prune = query(
-        "DELETE FROM departed WHERE topic = $1
+        "UPDATE topics SET forgotten_until = (SELECT max(time) FROM (
+             SELECT forgotten_until AS time UNION ALL
+             SELECT min(left_at, received_at + 3600000) FROM departed AS d
+             WHERE topic = $1 AND record <= (SELECT min(through) FROM log_tiles WHERE topic = $1)
+                 AND NOT EXISTS (SELECT 1 FROM tombstones WHERE id = d.id AND erased)))
+         WHERE id = $1;
+         DELETE FROM departed WHERE topic = $1
              AND record <= (SELECT min(through) FROM log_tiles WHERE topic = $1);
          DELETE FROM log_tiles WHERE topic = $1
              AND number = (SELECT first_index / 256 FROM topics WHERE id = $1);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use sqlx::{AssertSqlSafe, SqliteConnection};
 
-use crate::columns::{Hex, list};
+use crate::columns::{self, Hex, list};
 use crate::error::bad_value;
 use crate::facts;
 use crate::rows::IS_DANGLING;
@@ -19,21 +19,22 @@ pub(super) async fn locate(
     let wanted = list(ids.iter().map(|id| Hex(id.0)));
     let select = sqlx::query_scalar(AssertSqlSafe(format!(
         "SELECT json_group_array(json_array(
-             position, wanted.key, record, length(body), t.key, flags, {IS_DANGLING}))
+             position, wanted.key, record, length(body), t.key, flags, {IS_DANGLING}, received_at))
          FROM json_each(?) AS wanted
          CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 6) AND b.id = unhex(value)
          CROSS JOIN records AS r USING (record) CROSS JOIN topics AS t ON t.id = r.topic"
     )));
     let packed: String = select.bind(&wanted).fetch_one(&mut *db).await?;
-    let mut rows: Vec<(Position, usize, Key, usize, Topic, u8, u8)> = unpack(&packed)?;
+    let mut rows: Vec<(Position, usize, Key, usize, Topic, u8, u8, i64)> = unpack(&packed)?;
     rows.sort_unstable();
-    let held = rows.into_iter().map(|(position, index, key, bytes, topic, flags, dangles)| {
+    let held = rows.into_iter().map(|(position, index, key, bytes, topic, flags, dangles, at)| {
         let (id, flags, is_dangling) = (ids[index], Flags(flags), dangles > 0);
         let row = Row { position, id, topic, flags, is_dangling, body: Bytes::new() };
-        Located { key, bytes, row }
+        Ok(Located { key, bytes, received_at: columns::time(at)?, row })
     });
+    let held = held.collect::<sqlx::Result<Vec<_>>>()?;
     if held.len() == ids.len() {
-        return Ok((held.collect(), Vec::new()));
+        return Ok((held, Vec::new()));
     }
     // Second, since a record only ever moves this way.
     let select = sqlx::query(
@@ -41,7 +42,7 @@ pub(super) async fn locate(
          CROSS JOIN tombstones AS s ON s.id = unhex(value) CROSS JOIN topics AS t ON t.id = s.topic",
     );
     let gone = select.bind(&wanted).fetch_all(db).await?;
-    Ok((held.collect(), gone.iter().map(facts::tombstone).collect::<Result<_, _>>()?))
+    Ok((held, gone.iter().map(facts::tombstone).collect::<Result<_, _>>()?))
 }
 
 pub(super) async fn bodies(
