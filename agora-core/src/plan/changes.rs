@@ -19,7 +19,8 @@ pub struct Changes {
     pub head: Option<Position>,
     /// Records that come, change or go, each once.
     pub records: Vec<Change>,
-    /// Records that go, also in the plan that stores them. Their entries stay in their topics' logs.
+    /// Records that go, also in the plan that stores them, and when they came. Their entries stay in
+    /// their topics' logs.
     pub departed: Vec<(Key, RecordId, Timestamp)>,
     /// Evicted records that are back. Their tombstones go.
     pub revived: Vec<RecordId>,

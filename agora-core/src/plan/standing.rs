@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::Verdict;
-use crate::{Fingerprint, RecordId, Topic};
+use crate::{Code, Fingerprint, RecordId, Refusal, Topic};
 
 /// What keeps a record out of default pages and streams. Stores keep its bits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -125,11 +125,9 @@ impl Decision {
     }
 
     /// Refuses one that cannot hold for a record that has yet to arrive.
-    pub fn check(&self) -> Result<(), crate::Refusal> {
+    pub fn check(&self) -> Result<(), Refusal> {
         if self.action == Action::Erase && self.topic.is_none() {
-            return Err(
-                crate::Code::InvalidQuery.because("an erasure needs its record's topic/key")
-            );
+            return Err(Code::InvalidQuery.because("an erasure needs its record's topic/key"));
         }
         Ok(())
     }

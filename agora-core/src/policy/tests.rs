@@ -117,6 +117,17 @@ fn a_nym_needs_a_trusted_council_and_an_allowed_kind() {
     }
 }
 
+#[test]
+fn a_nym_can_withdraw_whatever_kinds_it_may_write() {
+    let certificate =
+        NymCertificate::issue(&key(3), key(1).public(), &[], hour(0), hour(9)).unwrap();
+    let mut policy = Policy::default();
+    policy.nym.trusted_councils = vec![Council(key(3).public())];
+    let draft =
+        Draft::withdrawal(&topic("t"), &[crate::Digest::of("a")], None).by_nym(&certificate);
+    assert!(judge(&policy, draft, &replica("t")).is_ok());
+}
+
 fn sample(schema: &str) -> Value {
     let routing = json!({ "routing/profile": "direct", "routing/failure-mode": "soft-fail", "forwarding/max-hops": 0 });
     let mut content = match schema {

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 
 use super::{Key, Row, StoreError};
 use crate::plan::Tombstone;
@@ -32,7 +33,7 @@ pub struct Located {
     /// The length of its body.
     pub bytes: usize,
     /// When it was admitted.
-    pub received_at: jiff::Timestamp,
+    pub received_at: Timestamp,
     /// Its row, with an empty body.
     pub row: Row,
 }

@@ -9,9 +9,9 @@ use agora_store::{Audit, DataDir, Forget};
 use anyhow::{Context, bail, ensure};
 
 use super::display::Format;
-use super::rotation::Rotation;
+use super::rotation::{self, Rotation};
 use crate::config::{DEFAULT_DATA_DIR, Sources};
-use crate::{files, output, secrets};
+use crate::{files, lifecycle, output, secrets};
 
 /// Which data directory is meant.
 #[derive(Debug, clap::Args)]
@@ -74,7 +74,10 @@ async fn make_at(data_dir: &Path, out: &Path) -> anyhow::Result<()> {
         .and_then(|()| tempfile::Builder::new().prefix(".agora-backup-").tempdir_in(parent))
         .with_context(|| format!("cannot write in {}", parent.display()))?;
     let copy = staging.path().join("copy");
-    agora_store::back_up(data_dir, &copy).await?;
+    // Ctrl-C must not leave the secrets in a hidden folder.
+    let shutdown = lifecycle::shutdown_on_signal()?;
+    let made = shutdown.run_until_cancelled(agora_store::back_up(data_dir, &copy)).await;
+    made.context("interrupted, so there is no backup")??;
     fs::rename(copy, out)
         .and_then(|()| File::open(parent)?.sync_all())
         .with_context(|| format!("cannot write {}", out.display()))
@@ -129,6 +132,9 @@ impl Restore {
             (_, true) => Forget::Unreadable,
             _ => Forget::Nothing,
         };
+        if let Some(newest) = rotation::dated(&backup).unwrap_or_default().last() {
+            bail!("that is a folder of dated backups; name one, such as {}", newest.display());
+        }
         let unfit = || format!("{} fails `agora check`, so nothing is restored", backup.display());
         let problem = first_problem(&backup).await.with_context(unfit)?;
         problem.map_or(Ok(()), |problem| Err(anyhow::Error::msg(problem))).with_context(unfit)?;

@@ -55,15 +55,8 @@ impl Rotation {
 
     /// All but the `count` to keep. `fresh` is among those, even if the clock was set back.
     pub(super) fn outdated(&self, fresh: &Path, count: usize) -> io::Result<Vec<PathBuf>> {
-        let mut others = Vec::new();
-        for entry in fs::read_dir(&self.folder)? {
-            let entry = entry?;
-            let is_dated = DateTime::strptime(NAME, entry.file_name().as_encoded_bytes()).is_ok();
-            if is_dated && entry.file_type()?.is_dir() && entry.path() != fresh {
-                others.push(entry.path());
-            }
-        }
-        others.sort();
+        let mut others = dated(&self.folder)?;
+        others.retain(|other| other != fresh);
         others.truncate((others.len() + 1).saturating_sub(count));
         Ok(others)
     }
@@ -78,6 +71,20 @@ impl Drop for Rotation {
     fn drop(&mut self) {
         let _ = clear(&self.partial());
     }
+}
+
+/// The backups in `folder`, oldest first.
+pub(super) fn dated(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut backups = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let is_dated = DateTime::strptime(NAME, entry.file_name().as_encoded_bytes()).is_ok();
+        if is_dated && entry.file_type()?.is_dir() {
+            backups.push(entry.path());
+        }
+    }
+    backups.sort();
+    Ok(backups)
 }
 
 fn clear(folder: &Path) -> io::Result<()> {

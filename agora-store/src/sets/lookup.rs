@@ -12,6 +12,8 @@ use crate::error::bad_value;
 use crate::facts;
 use crate::rows::IS_DANGLING;
 
+type Columns = (Position, usize, Key, usize, Topic, u8, u8, i64);
+
 pub(super) async fn locate(
     db: &mut SqliteConnection,
     ids: &[RecordId],
@@ -25,7 +27,7 @@ pub(super) async fn locate(
          CROSS JOIN records AS r USING (record) CROSS JOIN topics AS t ON t.id = r.topic"
     )));
     let packed: String = select.bind(&wanted).fetch_one(&mut *db).await?;
-    let mut rows: Vec<(Position, usize, Key, usize, Topic, u8, u8, i64)> = unpack(&packed)?;
+    let mut rows: Vec<Columns> = unpack(&packed)?;
     rows.sort_unstable();
     let held = rows.into_iter().map(|(position, index, key, bytes, topic, flags, dangles, at)| {
         let (id, flags, is_dangling) = (ids[index], Flags(flags), dangles > 0);

@@ -205,3 +205,24 @@ async fn a_stream_tells_of_changes_whatever_its_filters() {
     }
     relay.stop().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_matches_are_found_behind_more_records_than_a_page_looks_at() {
+    let relay = TestRelay::start().await;
+    let roots = relay.publish_all((0..4).map(|n| comment("t", n))).await;
+    let reply = |n| comment("t", n).with("record/parent", roots[0].to_string());
+    relay.publish_all((0..10_010).map(reply)).await;
+    let last = relay.publish(comment("t", "last")).await;
+    assert_eq!(relay.read("records?topic=t&parent=none&back=3").await["back_left"], 2);
+
+    let mut query = Query { back: Some(3), limit: 3, ..Query::new(Scope::Topic(topic("t"))) };
+    query.filter.parents = vec![None];
+    let mut found = Vec::new();
+    loop {
+        let page = relay.client().page(&query).await.unwrap();
+        found.extend(page.records.iter().map(|record| record.id()));
+        let Some(next) = page.next_cursor else { break };
+        (query.since, query.back) = (Some(next), None);
+    }
+    assert_eq!(found, [roots[2], roots[3], last]);
+}

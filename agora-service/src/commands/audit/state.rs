@@ -49,6 +49,7 @@ pub(super) struct StateFile {
 
 impl StateFile {
     pub(super) fn open(path: &Path) -> anyhow::Result<Self> {
+        ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
         let lock_path = path.with_added_extension("lock");
         let lock = File::create(&lock_path)
             .with_context(|| format!("cannot write {}", lock_path.display()))?;
