@@ -53,6 +53,14 @@ pub struct RawPage {
     pub rest: PageMembers,
 }
 
+impl RawPage {
+    /// Its first record, or without one, where it leads.
+    fn beginning(&self) -> Option<&[u8]> {
+        let onwards = self.rest.next_cursor.as_deref().map(str::as_bytes);
+        self.records.first().map(|first| &first[..]).or(onwards)
+    }
+}
+
 /// What a page says besides its records.
 pub struct PageMembers {
     /// There if more records follow.
@@ -153,7 +161,12 @@ impl Client {
             let Some((since, back)) = page.rest.further_back.take() else {
                 return verify_records(&query, page);
             };
-            (query.since, query.back) = (Some(since), Some(back));
+            // Nothing signs that cursor, so a later one could be put in its place.
+            (query.since, query.back) = (Some(since), None);
+            if self.raw_page(&query).await?.beginning() != page.beginning() {
+                return Err(garbled("its start_cursor does not lead to its first record"));
+            }
+            query.back = Some(back);
         }
         Err(paging::stuck())
     }

@@ -108,6 +108,21 @@ async fn a_page_must_answer_the_whole_query_and_lead_where_it_is_attested_to() {
 }
 
 #[tokio::test]
+async fn a_forged_start_cursor_does_not_lead_past_the_last_records() {
+    let relay = TestRelay::start().await;
+    relay.publish_all((0..3).map(|n| comment("t", n))).await;
+    let mut page = relay.read("topics/t/records?back=2").await;
+    let end = page["resume_cursor"].as_str().unwrap().to_owned();
+    (page["start_cursor"], page["back_left"]) = (json!(end), json!(0));
+    let status = json!({ "relay_key": key(0).public() });
+    let after = relay.read(&format!("topics/t/records?since={end}")).await;
+    let client = answering_in_turn([page, status, after].map(|answer| (200, answer.to_string())));
+    let query = Query { back: Some(2), ..Query::new(Scope::Topic(topic("t"))) };
+    let error = client.page(&query).await.unwrap_err().to_string();
+    assert!(error.contains("start_cursor"), "{error}");
+}
+
+#[tokio::test]
 async fn only_the_relays_key_may_attest_and_a_new_one_is_learnt_after_a_refusal() {
     let relay = TestRelay::start().await;
     let query = Query::new(Scope::Topic(topic("t")));
