@@ -1,7 +1,7 @@
 //! What there is to know about topics besides their records.
 
 use agora_core::policy::TopicRetention;
-use agora_core::{Parameters, TopicList};
+use agora_core::{Parameters, Query, TopicList};
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::{Extension, Json};
@@ -35,7 +35,8 @@ async fn list_topics(
 ) -> Answer<Json<TopicList>> {
     let mut asked = Parameters::new(extract::pairs(&request));
     let prefix: String = asked.take("prefix")?.unwrap_or_default();
-    let (since, limit) = (asked.take::<String>("since")?, asked.take("limit")?.unwrap_or(100));
+    let (since, limit) =
+        (asked.take::<String>("since")?, asked.take("limit")?.unwrap_or(Query::DEFAULT_LIMIT));
     asked.check_names(|_| false)?;
     Ok(Json(api.relay.topics(&prefix, since.as_deref(), limit, visitor.caller).await?))
 }

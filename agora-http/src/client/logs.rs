@@ -13,9 +13,7 @@ impl Client {
     pub async fn log(&self, topic: &Topic) -> Result<Option<LogSummary>, ClientError> {
         let request = || self.request(Method::GET, &["log"]).query(&[("topic", topic)]);
         match self.call_json(request).await {
-            Err(ClientError::Refused(refused)) if refused.code == Code::NotFound.as_str() => {
-                Ok(None)
-            }
+            Err(error) if error.has_code(Code::NotFound) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -19,7 +19,7 @@ mod witness;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Backoff, PublicKey, Refusal, SecretKey};
+use agora_core::{Backoff, Code, PublicKey, Refusal, SecretKey};
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -145,6 +145,11 @@ impl ClientError {
             Self::Refused(refused) => refused.is_transient(),
             _ => false,
         }
+    }
+
+    /// Whether the relay refused with `code`.
+    pub fn has_code(&self, code: Code) -> bool {
+        matches!(self, Self::Refused(refused) if refused.code == code.as_str())
     }
 
     /// The pause after this many failures in a row.

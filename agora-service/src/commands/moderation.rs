@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use agora_core::plan::{Action, Decision};
 use agora_core::ports::Decisions;
 use agora_core::{Author, Batch, Code, RecordId, TopicPattern};
-use agora_http::client::{Client, ClientError, Paging};
+use agora_http::client::{Client, Paging};
 use anyhow::{Context, ensure};
 use reqwest::Method;
 
@@ -61,7 +61,9 @@ impl Records {
             };
             let stopped = move || format!("stopped after {done} records; it is safe to repeat");
             let part: Batch = match client.call_json(request).await {
-                Err(error) if is_pending(&error) => return Err(error).context("all are erased"),
+                Err(error) if error.has_code(Code::ErasurePending) => {
+                    return Err(error).context("all are erased");
+                }
                 answer => answer.with_context(stopped)?,
             };
             paging.advance(part.records.try_into()?, part.next_cursor).with_context(stopped)?;
@@ -139,7 +141,7 @@ async fn import(client: &Client, file: PathBuf) -> anyhow::Result<()> {
         }
         let request = || client.request(Method::POST, &["operator", "decisions"]).json(&part);
         match client.call(request).await {
-            Err(error) if is_pending(&error) => wiped = Err(error),
+            Err(error) if error.has_code(Code::ErasurePending) => wiped = Err(error),
             answer => drop(answer?),
         }
         taken += part.decisions.len();
@@ -154,9 +156,4 @@ fn decision(text: &[u8]) -> anyhow::Result<Decision> {
     let decision: Decision = serde_json::from_slice(text)?;
     decision.check()?;
     Ok(decision)
-}
-
-/// The erasures hold, and only their bytes have yet to leave the files.
-fn is_pending(error: &ClientError) -> bool {
-    matches!(error, ClientError::Refused(refused) if refused.code == Code::ErasurePending.as_str())
 }

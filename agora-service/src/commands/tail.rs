@@ -64,10 +64,8 @@ impl Place {
 impl Tail {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let file = self.outlet.cursor_file.clone();
-        self.follow().await.map_err(|error| match (error.downcast_ref(), file) {
-            (Some(ClientError::Refused(refused)), Some(file))
-                if refused.code == Code::InvalidCursor.as_str() =>
-            {
+        self.follow().await.map_err(|error| match (error.downcast_ref::<ClientError>(), file) {
+            (Some(cause), Some(file)) if cause.has_code(Code::InvalidCursor) => {
                 error.context(format!(
                     "the place in {} is refused; to miss nothing, delete that file and start with \
                      --since 1970-01-01, which gives the earlier records again",

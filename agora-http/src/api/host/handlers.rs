@@ -1,7 +1,7 @@
 //! The vault's operations, as host capabilities that the daemon dispatches.
 
-use agora_core::Claimant;
 use agora_core::vault::{ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultSubject};
+use agora_core::{Claimant, Query};
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -14,7 +14,6 @@ use utoipa_axum::routes;
 use super::lifecycle::FromDaemon;
 use super::read_body;
 use crate::api::error::Answer;
-use crate::api::vault::DEFAULT_LIMIT;
 use crate::api::vault::bodies::{Item, ItemList, SealedEntry};
 use crate::api::{Api, Routes, Shared, audit, json_text};
 
@@ -91,7 +90,9 @@ async fn invoke_put(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
 )]
 async fn invoke_list(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Json<ArtifactList>> {
     let ListRequest { subject, since, limit } = daemons_request(&api, body).await?;
-    Ok(Json(api.vault.list(&subject, since.as_deref(), limit.unwrap_or(DEFAULT_LIMIT)).await?))
+    Ok(Json(
+        api.vault.list(&subject, since.as_deref(), limit.unwrap_or(Query::DEFAULT_LIMIT)).await?,
+    ))
 }
 
 /// Fetch a vault entry for the daemon

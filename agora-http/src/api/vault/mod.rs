@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use agora_core::ports::StoreError;
 use agora_core::vault::{Access, ArtifactList, Entry, MAX_ENTRY_BYTES, VaultSubject};
-use agora_core::{Claimant, Code, InvalidText, Refusal};
+use agora_core::{Claimant, Code, InvalidText, Query, Refusal};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -27,7 +27,6 @@ use super::ingest::stored_status;
 use super::visitor::Visitor;
 use super::{Api, PREFIX, Routes, Shared, json_text};
 
-pub(super) const DEFAULT_LIMIT: usize = 100;
 /// A smaller entry costs no more to read than a record does, and needs no slot.
 const SMALL_ENTRY_BYTES: usize = 256 << 10;
 
@@ -103,7 +102,9 @@ async fn list(
     let credentials = Credentials::shown(visitor, &headers)?;
     let subject = named(&subject)?;
     credentials.spend(&api.vault, Access::List(&subject), b"")?;
-    Ok(Json(api.vault.list(&subject, since.as_deref(), limit.unwrap_or(DEFAULT_LIMIT)).await?))
+    Ok(Json(
+        api.vault.list(&subject, since.as_deref(), limit.unwrap_or(Query::DEFAULT_LIMIT)).await?,
+    ))
 }
 
 /// Fetch an entry
@@ -164,7 +165,7 @@ async fn look_up(
     Segments(artifact): Segments<String>,
     Params(Paging { since, limit }): Params<Paging>,
 ) -> Answer {
-    let (artifact, limit) = (named(&artifact)?, limit.unwrap_or(DEFAULT_LIMIT));
+    let (artifact, limit) = (named(&artifact)?, limit.unwrap_or(Query::DEFAULT_LIMIT));
     let _turn = api.throttle.entries.wait(visitor.claimant()).await?;
     Ok(json_text(api.vault.look_up(&artifact, since.as_deref(), limit).await?))
 }

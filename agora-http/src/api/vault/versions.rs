@@ -1,7 +1,7 @@
 //! Replacing an entry, and what can be done with deleted ones.
 
 use agora_core::vault::{Access, ArtifactId, ArtifactList, Entry, MAX_ENTRY_BYTES};
-use agora_core::{Code, Digest};
+use agora_core::{Code, Digest, Query};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::bodies::{Item, ItemList, SealedEntry};
 use super::credentials::Credentials;
-use super::{DEFAULT_LIMIT, Paging, named};
+use super::{Paging, named};
 use crate::api::error::Answer;
 use crate::api::extract::{Params, Segments};
 use crate::api::visitor::Visitor;
@@ -93,7 +93,7 @@ async fn list_deleted_entries(
     headers: HeaderMap,
 ) -> Answer<Json<ArtifactList>> {
     let credentials = Credentials::shown(visitor, &headers)?;
-    let (subject, limit) = (named(&subject)?, limit.unwrap_or(DEFAULT_LIMIT));
+    let (subject, limit) = (named(&subject)?, limit.unwrap_or(Query::DEFAULT_LIMIT));
     credentials.spend(&api.vault, Access::ListDeleted(&subject), b"")?;
     Ok(Json(api.vault.list_deleted(&subject, since.as_deref(), limit).await?))
 }

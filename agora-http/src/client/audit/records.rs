@@ -5,7 +5,7 @@ use agora_core::{Code, Flag, Lookup, Query, RawRecord, RecordId, Topic, Verified
 
 use super::matching::{Fate, Matching};
 use super::tree::Tree;
-use super::{AuditError, Audited, Client, ClientError, Stop, garbled};
+use super::{AuditError, Audited, Client, Stop, garbled};
 use crate::client::Paging;
 
 /// How many records and entries may be out of step. Each takes about a hundred bytes.
@@ -95,7 +95,7 @@ impl<'a> Comparison<'a> {
             .raw_page(&Query { since: since.clone(), limit: 1, ..self.query.clone() })
             .await
         {
-            Err(ClientError::Refused(refused)) if refused.code == Code::InvalidCursor.as_str() => {
+            Err(error) if error.has_code(Code::InvalidCursor) => {
                 return Ok(false);
             }
             other => other?,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use agora_core::ports::Artifact;
 use agora_core::vault::{ArtifactId, Entry, Label, Passport, VaultSubject};
-use agora_core::{PublicKey, SecretKey, json, quoted};
+use agora_core::{Code, PublicKey, SecretKey, json, quoted};
 use agora_http::client::{ClientError, Paging, VaultClient};
 use anyhow::{Context, anyhow, bail, ensure};
 
@@ -231,7 +231,7 @@ fn cannot_look_for(name: &str) -> String {
 
 pub(super) fn unless_missing<T>(result: Result<T, ClientError>) -> Result<Option<T>, ClientError> {
     match result {
-        Err(ClientError::Refused(refused)) if refused.code == "not_found" => Ok(None),
+        Err(error) if error.has_code(Code::NotFound) => Ok(None),
         other => other.map(Some),
     }
 }
