@@ -23,7 +23,7 @@ pub struct Term(pub [u8; 6]);
 impl Term {
     /// Changes whenever the same text may give other terms.
     pub const RECIPE: (u8, (u8, u8, u8), (u8, u8, u8)) =
-        (1, char::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
+        (2, char::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
     /// Ends a run of pairs, so that no phrase goes on into the next.
     const BREAK: Self = Self([0; 6]);
 

@@ -51,11 +51,12 @@ fn a_spammer_is_blocked_and_cleared_away_here_and_elsewhere() {
     let no_topic = json!({ "record/id": agora_core::Digest::of("a"), "action": "erase" });
     other.write(
         "decisions.jsonl",
-        format!("\u{feff}{}\r\n{no_topic}", decisions.replace('\n', "\r\n")),
+        format!("\u{feff}{}\r\n{{}}\r\n{no_topic}", decisions.replace('\n', "\r\n")),
     );
     let (_other, _) = other.serve(0, LOCAL);
-    other
-        .fail(&format!("admin moderation import decisions.jsonl {TOKEN}"), "line 4 is no decision");
+    for told in ["line 4 is no decision", "line 5 is no decision"] {
+        other.fail(&format!("admin moderation import decisions.jsonl {TOKEN}"), told);
+    }
     other.fail("import all.jsonl", "record_gone");
     let shown: Value = other.succeed("export");
     assert_eq!(shown["content"]["body"], "hello");
