@@ -21,7 +21,7 @@ pub use api::{
     Token, Tokens, WebOrigin,
 };
 #[cfg(feature = "server")]
-pub use listener::{ConnectionLimits, Listener};
+pub use listener::{ConnectionLimits, Listener, Ranking};
 
 /// The most that a batch may take.
 pub const MAX_BATCH_BYTES: usize = 16 << 20;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-/// Kept back from connections, for databases, logs and outgoing requests.
-const RESERVED_DESCRIPTORS: u64 = 64;
+/// Kept back from connections, for databases, logs, outgoing requests and the listener's reserve.
+const RESERVED_DESCRIPTORS: u64 = 96;
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A token that SIGTERM or SIGINT cancels.

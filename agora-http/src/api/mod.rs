@@ -90,7 +90,7 @@ pub struct Api {
     host: Host,
     role: &'static str,
     backend: &'static str,
-    tokens: Tokens,
+    tokens: Arc<Tokens>,
     reach: Reach,
     public_metrics: bool,
     throttle: Throttle,
@@ -112,7 +112,7 @@ impl Api {
             host,
             role,
             backend,
-            tokens,
+            tokens: Arc::new(tokens),
             reach: Reach::new(exposure, limits.cors.clone()),
             public_metrics: exposure.public_metrics,
             throttle,
@@ -127,6 +127,12 @@ impl Api {
     #[must_use]
     pub fn with_rooms(self, rooms: Option<Arc<dyn TransportControl>>) -> Self {
         Self { rooms, ..self }
+    }
+
+    /// Who has a token, for a [`Listener`](crate::Listener).
+    pub fn ranking(&self) -> crate::Ranking {
+        let tokens = self.tokens.clone();
+        Box::new(move |headers| visitor::rank_of(tokens.rights(headers)))
     }
 
     /// The routes, for a [`Listener`](crate::Listener).

@@ -48,12 +48,15 @@ impl Visitor {
     }
 
     pub(super) fn claimant(self) -> Claimant {
-        let rank = match self.caller.rights {
-            Rights::Anonymous => Rank::Stranger,
-            Rights::Named(_) | Rights::Client => Rank::Known,
-            Rights::Operator => Rank::Operator,
-        };
-        Claimant { rank, client: self.client }
+        Claimant { rank: rank_of(self.caller.rights), client: self.client }
+    }
+}
+
+pub(super) fn rank_of(rights: Rights) -> Rank {
+    match rights {
+        Rights::Anonymous => Rank::Stranger,
+        Rights::Named(_) | Rights::Client => Rank::Known,
+        Rights::Operator => Rank::Operator,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Accepts connections, within caps and time-outs, and drains them at shutdown.
 
+mod places;
 mod request_body;
 
 use std::io;
@@ -7,22 +8,25 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agora_core::{Claim, Claimant, Pool, PoolSize, Rank};
+use agora_core::{Claimant, Rank};
 use axum::extract::ConnectInfo;
-use axum::http::Request;
-use axum::http::header::UPGRADE;
-use futures_util::future::BoxFuture;
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, UPGRADE};
+use axum::http::{HeaderMap, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::{self, BoxFuture, Either};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use ipnet::IpNet;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::Service;
 
+pub(crate) use self::places::ConnectionSlot;
+pub use self::places::Ranking;
+use self::places::{Lobby, Places};
 use self::request_body::RequestBody;
 use crate::shares::remote_client;
 use crate::tls::ServerCertificate;
@@ -32,14 +36,6 @@ const BACKLOG: u32 = 4096;
 const BUFFER_BYTES: usize = 64 * 1024;
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// Connections past the cap that are held for a moment, only to be told so.
-const MAX_REFUSING: usize = 16;
-const REFUSAL_TIME: Duration = Duration::from_millis(250);
-const REFUSAL: &str = concat!(
-    "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n",
-    "content-type: application/json\r\n\r\n",
-    r#"{"error":"overloaded","message":"the server is at its limit of connections"}"#,
-);
 
 /// What one listener allows its connections.
 #[derive(Debug, Clone)]
@@ -80,7 +76,8 @@ pub struct Listener {
     socket: TcpListener,
     limits: ConnectionLimits,
     certificate: Option<Arc<ServerCertificate>>,
-    refusal: &'static str,
+    ranking: Ranking,
+    refusal: fn() -> Response,
 }
 
 impl Listener {
@@ -90,7 +87,8 @@ impl Listener {
         socket.set_reuseaddr(true)?;
         socket.set_nodelay(true)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(BACKLOG)?, limits, certificate: None, refusal: REFUSAL })
+        let (socket, ranking) = (socket.listen(BACKLOG)?, Box::new(|_: &_| Rank::Stranger));
+        Ok(Self { socket, limits, certificate: None, ranking, refusal: overloaded })
     }
 
     /// Speaks HTTPS, with whatever `certificate` holds when each connection arrives.
@@ -99,9 +97,15 @@ impl Listener {
         Self { certificate: Some(certificate), ..self }
     }
 
-    /// Answers connections past the cap with `refusal`, a whole HTTP response.
+    /// Keeps a few connections past the cap for those whom `ranking` knows.
     #[must_use]
-    pub(crate) fn refusing_with(self, refusal: &'static str) -> Self {
+    pub fn with_ranking(self, ranking: Ranking) -> Self {
+        Self { ranking, ..self }
+    }
+
+    /// Answers connections past the cap with `refusal`.
+    #[must_use]
+    pub(crate) fn refusing_with(self, refusal: fn() -> Response) -> Self {
         Self { refusal, ..self }
     }
 
@@ -121,11 +125,11 @@ impl Listener {
     }
 
     async fn accept(self, routes: axum::Router, shutdown: CancellationToken) {
-        let (public, share) = (self.limits.max_connections, self.limits.max_per_client);
-        let admitted = Pool::new("connections", PoolSize { public, reserve: 0, share });
-        let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
-        let connections = TaskTracker::new();
-        while let Some(accepted) = shutdown.run_until_cancelled(self.socket.accept()).await {
+        let Self { socket, limits, certificate, ranking, refusal } = self;
+        let places = Places::new(limits.max_connections, limits.max_per_client, ranking);
+        let server = Arc::new(Server { routes, limits, certificate, places, refusal });
+        let (connections, mut lobby) = (TaskTracker::new(), Lobby::default());
+        while let Some(accepted) = shutdown.run_until_cancelled(socket.accept()).await {
             let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -135,64 +139,59 @@ impl Listener {
                     continue;
                 }
             };
-            if let Ok(place) = admitted.take(self.limits.claimant(peer), 1) {
-                let connection = Connection {
-                    peer,
-                    slot: ConnectionSlot { _place: Arc::new(place) },
-                    routes: routes.clone(),
-                    header_timeout: self.limits.header_timeout,
-                    write_timeout: self.limits.write_timeout,
-                    shutdown: shutdown.child_token(),
-                };
-                let certificate = self.certificate.clone();
-                connections.spawn(connection.run(stream, certificate));
-            } else if self.certificate.is_none()
-                && let Ok(permit) = refusing.clone().try_acquire_owned()
-            {
-                let refusing = refuse(stream, self.refusal);
-                tokio::spawn(async move {
-                    let _ = tokio::time::timeout(REFUSAL_TIME, refusing).await;
-                    drop(permit);
-                });
+            let (slot, shutdown) = (ConnectionSlot::default(), shutdown.child_token());
+            let is_placed = server.admit(&slot, peer, &HeaderMap::new());
+            let connection =
+                Connection { server: server.clone(), peer, slot: slot.clone(), shutdown };
+            let task = connections.spawn(connection.run(stream));
+            if !is_placed {
+                lobby.enter(&slot, task.abort_handle());
             }
         }
-        drop(self.socket);
+        drop(socket);
         connections.close();
         let _ = tokio::time::timeout(DRAIN_TIME, connections.wait()).await;
     }
 }
 
-async fn refuse(mut stream: TcpStream, refusal: &str) -> io::Result<u64> {
-    stream.write_all(refusal.as_bytes()).await?;
-    stream.shutdown().await?;
-    // Closing with the request unread would reset the connection and discard the answer.
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+fn overloaded() -> Response {
+    let body = r#"{"error":"overloaded","message":"the server is at its limit of connections"}"#;
+    let headers = [(CONTENT_TYPE, "application/json"), (RETRY_AFTER, "1")];
+    (StatusCode::SERVICE_UNAVAILABLE, headers, body).into_response()
 }
 
-/// A connection's place under the cap. A handler that upgrades the connection keeps a clone.
-#[derive(Clone)]
-pub(crate) struct ConnectionSlot {
-    _place: Arc<Claim>,
+/// What all connections share.
+struct Server {
+    routes: axum::Router,
+    limits: ConnectionLimits,
+    certificate: Option<Arc<ServerCertificate>>,
+    places: Places,
+    refusal: fn() -> Response,
+}
+
+impl Server {
+    fn admit(&self, slot: &ConnectionSlot, peer: SocketAddr, headers: &HeaderMap) -> bool {
+        self.places.admit(slot, self.limits.claimant(peer), headers)
+    }
 }
 
 struct Connection {
+    server: Arc<Server>,
     peer: SocketAddr,
     slot: ConnectionSlot,
-    routes: axum::Router,
-    header_timeout: Duration,
-    write_timeout: Duration,
     shutdown: CancellationToken,
 }
 
 impl Connection {
-    async fn run(self, stream: TcpStream, certificate: Option<Arc<ServerCertificate>>) {
-        let Some(certificate) = certificate else {
+    async fn run(self, stream: TcpStream) {
+        let Some(certificate) = self.server.certificate.clone() else {
             return self.speak_http(stream).await;
         };
         // Boxed, so that plain connections do not carry the room for a TLS session.
         Box::pin(async move {
             let handshake = certificate.acceptor().accept(stream);
-            if let Ok(Ok(stream)) = tokio::time::timeout(self.header_timeout, handshake).await {
+            let patience = self.server.limits.header_timeout;
+            if let Ok(Ok(stream)) = tokio::time::timeout(patience, handshake).await {
                 self.speak_http(stream).await;
             }
         })
@@ -200,18 +199,24 @@ impl Connection {
     }
 
     async fn speak_http(self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let ConnectionLimits { header_timeout, write_timeout, .. } = self.server.limits;
         let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(self.write_timeout));
-        let service = hyper::service::service_fn(move |mut request: Request<_>| {
+        stream.set_timeout(Some(write_timeout));
+        let service = hyper::service::service_fn(move |request: Request<_>| {
+            let mut request = RequestBody::of(request);
+            if !self.server.admit(&self.slot, self.peer, request.headers()) {
+                let refusal = ([(CONNECTION, "close")], (self.server.refusal)());
+                return Either::Left(future::ok(refusal.into_response()));
+            }
             request.extensions_mut().insert(ConnectInfo(self.peer));
             if request.headers().contains_key(UPGRADE) {
                 request.extensions_mut().insert(self.slot.clone());
             }
-            self.routes.clone().call(RequestBody::of(request))
+            Either::Right(self.server.routes.clone().call(request))
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.header_timeout)
+            .header_read_timeout(header_timeout)
             .max_buf_size(BUFFER_BYTES)
             .max_header_size(BUFFER_BYTES)
             // Otherwise an answer may be copied into a buffer that no budget knows of.

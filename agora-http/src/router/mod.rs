@@ -25,11 +25,6 @@ const MAX_REGISTRY_REQUESTS: usize = 256;
 
 /// A slow reader of a large batch holds its memory for this long at most.
 const WRITE_TIME: Duration = Duration::from_secs(30);
-const CONNECTION_REFUSAL: &str = concat!(
-    "HTTP/1.1 429 Too Many Requests\r\nconnection: close\r\n",
-    "content-type: application/json\r\n\r\n",
-    r#"{"error":"overloaded"}"#,
-);
 
 /// A server's routes, for two listeners.
 pub struct Routes {
@@ -56,7 +51,7 @@ pub fn bind(address: SocketAddr, max_connections: usize) -> io::Result<Listener>
         write_timeout: WRITE_TIME,
         ..ConnectionLimits::default()
     };
-    Ok(Listener::bind(address, limits)?.refusing_with(CONNECTION_REFUSAL))
+    Ok(Listener::bind(address, limits)?.refusing_with(|| refuse(Refusal::Overloaded)))
 }
 
 /// The Router's send, poll and health routes.
@@ -136,7 +131,7 @@ async fn registry_metrics(State(app): RegistryApp) -> Response {
 
 #[cfg(test)]
 mod tests {
-    use tokio::io::AsyncReadExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio_util::sync::CancellationToken;
 
     use super::*;
@@ -147,10 +142,11 @@ mod tests {
         let connecting = tokio::net::TcpStream::connect(listener.local_addr().unwrap());
         tokio::spawn(listener.serve(axum::Router::new(), CancellationToken::new()));
 
-        let mut response = String::new();
-        connecting.await.unwrap().read_to_string(&mut response).await.unwrap();
+        let (mut stream, mut response) = (connecting.await.unwrap(), String::new());
+        stream.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").await.unwrap();
+        stream.read_to_string(&mut response).await.unwrap();
         let (status, body) = Refusal::Overloaded.encode();
         assert!(response.starts_with(&format!("HTTP/1.1 {status}\r\n")), "{response}");
-        assert!(response.ends_with(&format!("content-type: application/json\r\n\r\n{body}")));
+        assert!(response.contains("content-type: application/json") && response.ends_with(&body));
     }
 }

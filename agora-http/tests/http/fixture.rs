@@ -171,7 +171,8 @@ impl TestRelay {
             exposure: Exposure { is_private, public_metrics: false },
         });
         let (shutdown, mut tasks) = (CancellationToken::new(), JoinSet::new());
-        tasks.spawn(listener.serve(api.into_routes(), shutdown.clone()));
+        tasks
+            .spawn(listener.with_ranking(api.ranking()).serve(api.into_routes(), shutdown.clone()));
         let peering = shutdown.clone().run_until_cancelled_owned(peers.clone().run(relay.clone()));
         tasks.spawn(async { _ = peering.await });
         if let Some(mirror) = mirror {

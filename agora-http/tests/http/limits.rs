@@ -2,6 +2,7 @@
 
 use agora_http::Limits;
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use crate::fixture::{
@@ -80,10 +81,26 @@ async fn streams_are_capped_for_each_client_and_in_all_while_publishing_goes_on(
 }
 
 #[tokio::test]
-async fn a_connection_past_the_cap_is_told_so() {
+async fn a_connection_past_the_cap_is_told_so_unless_it_shows_a_token() {
     let relay = limited(json!({ "max_connections": 1, "header_timeout": "1h" })).await;
     let held = TcpStream::connect(relay.address).await.unwrap();
-    assert!(relay.exchange("").await.starts_with("HTTP/1.1 503"));
+    let mut silent = Vec::new();
+    for _ in 0..40 {
+        silent.push(TcpStream::connect(relay.address).await.unwrap());
+    }
+    assert_eq!(silent.remove(0).read(&mut [0]).await.unwrap(), 0);
+    assert_eq!(refusal(relay.get("/healthz")).await, "503 overloaded");
+    assert_eq!(refusal(relay.get("status").bearer_auth("guessed")).await, "503 overloaded");
+    assert_eq!(answer(relay.get("operator/rejections").bearer_auth(OPERATOR)).await.0, 200);
+
+    let mut stream = relay.get("topics/t/subscribe").bearer_auth(OPERATOR).send().await.unwrap();
+    for _ in 0..40 {
+        silent.push(TcpStream::connect(relay.address).await.unwrap());
+    }
+    let record = relay.submit(&by(1, comment("t", "still heard"))).bearer_auth(OPERATOR);
+    assert_eq!(answer(record).await.0, 201);
+    while !String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).contains("heard") {}
+    drop(stream);
     drop(held);
     eventually(async || relay.get("/healthz").send().await.is_ok_and(|r| r.status() == 200)).await;
 }

@@ -125,7 +125,7 @@ impl Serve {
             peers,
             replication,
         };
-        let handlers = api.into_routes();
+        let (listener, handlers) = (listener.with_ranking(api.ranking()), api.into_routes());
         let channel =
             channel.map(|channel| tokio::spawn(channel.run(relay.clone(), handlers.clone())));
         let upkeep = keep_up(relay, vault, reloader, shutdown.clone());
