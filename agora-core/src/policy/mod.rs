@@ -122,7 +122,7 @@ impl Policy {
             return Err(Code::TopicAclDenied.because("this relay takes no records of this author"));
         }
         let rule = self.rule_for(record.topic());
-        namespace::check(record, rule, self.enforce_namespaces)?;
+        namespace::check(record.topic(), Some(record.author()), rule, self.enforce_namespaces)?;
         rule.map_or(Ok(()), |rule| rule.check_write(record))?;
         self.nym.check(record, self.scoped_claims.enabled)?;
         if record.content()["disclosure/scope"] == "private-correlation" {
@@ -130,6 +130,16 @@ impl Policy {
                 .because("content with the disclosure/scope private-correlation is not relayed"));
         }
         self.contracts.check(record)
+    }
+
+    /// Refuses a topic that takes no record at all.
+    pub(crate) fn check_topic(&self, topic: &Topic) -> Result<(), Refusal> {
+        let rule = self.rule_for(topic);
+        namespace::check(topic, None, rule, self.enforce_namespaces)?;
+        if rule.and_then(|rule| rule.authors.as_ref()).is_some_and(Vec::is_empty) {
+            return Err(Code::TopicAclDenied.because("this topic's rules allow no author"));
+        }
+        Ok(())
     }
 
     fn rule_for(&self, topic: &Topic) -> Option<&AclRule> {

@@ -12,7 +12,7 @@ use crate::plan::Write;
 use crate::policy::{Policy, Protection};
 use crate::ports::{Checkpoint, StoreError, Transport};
 use crate::{
-    Admitted, Author, Code, Origin, Outcome, Permission, Record, Refusal, Rights, Topic,
+    Admitted, Author, Caller, Code, Origin, Outcome, Permission, Record, Refusal, Rights, Topic,
     VerifiedRecord,
 };
 
@@ -145,6 +145,13 @@ impl Relay {
     pub fn would_admit(&self, record: &Record, origin: &Origin) -> Result<(), Refusal> {
         self.gate(&self.policy.load()).check(record, origin)?;
         self.check_carriage(record, origin)
+    }
+
+    /// Refuses if nothing that `caller` could submit to `topic` would be admitted.
+    pub fn check_submission_to(&self, topic: &Topic, caller: Caller) -> Result<(), Refusal> {
+        self.tokens.check_topic(caller.rights, Permission::Write, topic)?;
+        self.identity.check_locality(topic, caller.is_local)?;
+        self.policy.load().check_topic(topic)
     }
 
     /// Stores `records` and `checkpoint` in one transaction. One outcome for each record.

@@ -28,7 +28,8 @@ pub(super) async fn gate(
     let is_personal = rights != Rights::Anonymous
         || request.headers().contains_key(KEY_PROOF_HEADER)
         || api.host.is_daemon(request.headers());
-    let submits = ingest::owns(request.method(), request.uri().path());
+    let submits_to =
+        ingest::owns(request.method(), request.uri().path()).then(|| request.uri().clone());
     let act = Act::of(&api, visitor, &request);
     let mut response = match api.reach.check(request.headers()) {
         Err(refusal) => ApiError::from(refusal).into_response(),
@@ -44,8 +45,10 @@ pub(super) async fn gate(
         }
     };
     // Those that admission refuses are noted there, and carry no such extension.
-    if submits && let Some(refusal) = response.extensions().get::<Refusal>() {
-        api.relay.note_rejection(refusal, Source::Client(visitor.caller.address), None, None);
+    if let Some((uri, refusal)) = submits_to.zip(response.extensions().get::<Refusal>()) {
+        let (source, topic) =
+            (Source::Client(visitor.caller.address), ingest::topic_in(uri.path()));
+        api.relay.note_rejection(refusal, source, topic.as_ref(), None);
     }
     if let Some(act) = act {
         act.answered(response.status());

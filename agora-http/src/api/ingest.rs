@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use agora_core::{Code, Import, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal};
+use agora_core::{Code, Import, MAX_RECORD_TEXT_BYTES, Origin, Outcome, RecordId, Refusal, Topic};
 use axum::Extension;
 use axum::body::{Body, HttpBody};
-use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
+use axum::extract::{Request, State};
+use axum::http::header::{CONTENT_TYPE, EXPECT};
 use axum::http::{Method, StatusCode};
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -36,6 +37,12 @@ pub(super) fn owns(method: &Method, path: &str) -> bool {
     route == "records" || (route.starts_with("topics/") && route.ends_with("/records"))
 }
 
+/// The topic that the path of one of these routes names.
+pub(super) fn topic_in(path: &str) -> Option<Topic> {
+    let key = path.strip_prefix(PREFIX)?.strip_prefix("topics/")?.strip_suffix("/records")?;
+    percent_decode_str(key).decode_utf8().ok()?.parse().ok()
+}
+
 /// Submit a record
 ///
 /// The answer is sent once the record is on disk. `Content-Type` is ignored.
@@ -52,10 +59,14 @@ async fn submit(
     Extension(visitor): Extension<Visitor>,
     TopicInPath(topic): TopicInPath,
     prefix: Prefix,
-    body: Body,
+    request: Request,
 ) -> Answer {
     api.throttle.records.charge(visitor, 1)?;
-    let upload = api.upload(visitor.claimant(), body, MAX_RECORD_TEXT_BYTES).await?;
+    // A record that is on its way anyhow is read, so that its refusal can name its author.
+    if request.headers().contains_key(EXPECT) {
+        api.relay.check_submission_to(&topic, visitor.caller)?;
+    }
+    let upload = api.upload(visitor.claimant(), request.into_body(), MAX_RECORD_TEXT_BYTES).await?;
     let _slot = api.throttle.submissions.take(visitor.claimant(), 1)?;
     let started = Instant::now();
     let origin = Origin::Submitted { topic: Some(topic), caller: visitor.caller };

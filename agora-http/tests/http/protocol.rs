@@ -1,5 +1,6 @@
 //! The rules of HTTP and WebSocket, and life behind a proxy.
 
+use agora_core::policy::Policy;
 use agora_http::Limits;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::json;
@@ -25,18 +26,24 @@ async fn a_compressed_body_is_refused_as_such() {
 }
 
 #[tokio::test]
-async fn a_refused_request_is_not_told_to_continue() {
-    let relay = TestRelay::start().await;
+async fn a_refused_request_is_not_told_to_continue_and_is_listed_with_its_topic() {
+    let acl = settings(json!([{ "topic": "closed", "authors": [] }]));
+    let relay = TestRelay::with_policy(Policy { acl, ..Policy::default() }).await;
     for (target, length, status) in [
         ("operator/records/x/hide", 9, 401),
         ("vaults/agora-vault:1/artifacts", 9, 401),
-        ("topics/t/records", 300_000, 413),
+        ("topics/%C5%BC%2Ft/records", 300_000, 413),
+        ("topics/private/t/records", 9, 403),
+        ("topics/node:1/records", 9, 403),
+        ("topics/closed/records", 9, 403),
     ] {
         let fields = format!("host: localhost\r\nexpect: 100-continue\r\ncontent-length: {length}");
         let text =
             relay.exchange(&format!("POST /v1/agora/{target} HTTP/1.1\r\n{fields}\r\n\r\n")).await;
         assert!(text.starts_with(&format!("HTTP/1.1 {status}")), "{text}");
     }
+    let listed = relay.relay.rejections(9).into_iter().map(|one| json!(one)["topic/key"].take());
+    assert_eq!(listed.collect::<Vec<_>>(), ["closed", "node:1", "private/t", "ż/t"]);
 }
 
 #[tokio::test]
