@@ -179,8 +179,8 @@ fn remember(script: &mut Script, changes: &Changes) {
     let erased = changes.tombstones.iter().filter(|one| one.reason.is_for_good());
     script.for_each(
         erased.map(|tombstone| &tombstone.topic),
-        "INSERT INTO topics (key, has_erasures) SELECT value, 1 FROM json_each($1) WHERE true
-         ON CONFLICT DO UPDATE SET has_erasures = 1;
+        "INSERT INTO topics (key, erasures) SELECT value, 1 FROM json_each($1) WHERE true
+         ON CONFLICT DO UPDATE SET erasures = erasures + 1;
          UPDATE store SET unscrubbed = 1",
     );
     script.for_each(

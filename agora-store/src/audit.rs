@@ -15,7 +15,7 @@ use crate::search::Search;
 use crate::{columns, facts, vault};
 
 /// Each statement counts the rows that break the rule beside it.
-const RULES: [(&str, &str); 11] = [
+const RULES: [(&str, &str); 12] = [
     (
         "a record lacks its body, or a body its record",
         "SELECT (SELECT count(*) FROM records WHERE record NOT IN (SELECT record FROM bodies))
@@ -63,6 +63,12 @@ const RULES: [(&str, &str); 11] = [
              OR (records, bytes, shown, shown_bytes) <>
                 (SELECT count(*), total(size), total(flags = 0), total(size * (flags = 0))
                  FROM records WHERE topic = topics.id)",
+    ),
+    (
+        "the counts of erasures disagree with the tombstones",
+        "SELECT count(*) FROM topics
+         FULL JOIN (SELECT topic, count(*) AS counted FROM tombstones WHERE erased GROUP BY topic) ON topic = id
+         WHERE erasures IS NOT ifnull(counted, 0)",
     ),
     (
         "the store's totals disagree with the records",

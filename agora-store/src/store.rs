@@ -133,6 +133,19 @@ impl Store for SqliteStore {
         self.writer.run(async move |session| tidy::tidy(session, evicted_before).await).await
     }
 
+    async fn forget_withdrawn(&self, keep: u64) -> Result<u64, StoreError> {
+        let through = self.readers.run(|reader| tidy::withdrawn_through(reader, keep)).await?;
+        let Some(through) = through else { return Ok(0) };
+        let mut forgotten = 0;
+        loop {
+            let forget = async move |db: &mut _| tidy::forget_withdrawn(db, through).await;
+            match self.writer.run(async move |session| session.insist(forget).await).await? {
+                0 => return Ok(forgotten),
+                some => forgotten += some,
+            }
+        }
+    }
+
     async fn unsettled(&self) -> Result<Vec<Fingerprint>, StoreError> {
         let select = sqlx::query("SELECT key FROM unsettled");
         self.readers.read(select, |row| columns::fingerprint(row.try_get(0)?)).await

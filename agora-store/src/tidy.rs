@@ -7,6 +7,7 @@ use sqlx::SqliteConnection;
 
 use crate::columns::{self, bucket};
 use crate::ledger::Ledger;
+use crate::readers::Reader;
 use crate::script::Script;
 use crate::writer::Session;
 
@@ -45,10 +46,36 @@ async fn forget_records(db: &mut SqliteConnection, before: i64) -> sqlx::Result<
     Ok(forget.bind(before).execute(db).await?.rows_affected() > 0)
 }
 
+/// When the latest record was withdrawn that is not among the last `keep`.
+pub(crate) async fn withdrawn_through(
+    mut reader: Reader<'_>,
+    keep: u64,
+) -> sqlx::Result<Option<i64>> {
+    let select = sqlx::query_scalar(
+        "SELECT removed_at FROM tombstones WHERE erased = 2 ORDER BY removed_at DESC LIMIT 1 OFFSET ?",
+    );
+    select.bind(columns::integer(keep)).fetch_optional(&mut *reader).await
+}
+
+/// Forgets some of the records that were withdrawn by then, and says how many.
+pub(crate) async fn forget_withdrawn(db: &mut SqliteConnection, through: i64) -> sqlx::Result<u64> {
+    let forget = sqlx::query_scalar(
+        "DELETE FROM tombstones WHERE id IN (
+             SELECT id FROM tombstones WHERE erased = 2 AND removed_at <= ? LIMIT 512)
+         RETURNING topic",
+    );
+    let topics: Vec<i64> = forget.bind(through).fetch_all(&mut *db).await?;
+    let uncount = sqlx::query(
+        "UPDATE topics SET erasures = erasures - counted
+         FROM (SELECT value, count(*) AS counted FROM json_each(?) GROUP BY value) WHERE id = value",
+    );
+    uncount.bind(columns::list(&topics)).execute(db).await.map(|_| topics.len() as u64)
+}
+
 async fn forget_topics(session: &mut Session<Ledger>, before: i64) -> Result<bool, StoreError> {
     let select = sqlx::query_as::<_, (String, Position)>(
         "SELECT key, pruned_through FROM topics
-         WHERE emptied_at < ? AND NOT has_erasures AND +epoch IS NULL LIMIT 256",
+         WHERE emptied_at < ? AND NOT erasures AND +epoch IS NULL LIMIT 256",
     );
     let emptied = session
         .attempt(async |db| {

@@ -154,6 +154,7 @@ ALTER TABLE store ADD COLUMN searching TEXT;
 
 -- A tombstone's `erased` is now 2 if the author withdrew the record.
 ALTER TABLE tombstones RENAME COLUMN position TO resume;
+CREATE INDEX withdrawn_tombstones ON tombstones (removed_at) WHERE erased = 2;
 ALTER TABLE tallies DROP COLUMN pinned;
 
 ALTER TABLE topics DROP COLUMN occupied;
@@ -165,17 +166,18 @@ ALTER TABLE topics ADD COLUMN listing INTEGER NOT NULL DEFAULT 0;
 -- The head when the row was made: a topic of this name may have been forgotten before.
 ALTER TABLE topics ADD COLUMN born INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE topics ADD COLUMN emptied_at INTEGER;
--- The tombstones of erasures name their topic for good.
-ALTER TABLE topics ADD COLUMN has_erasures INTEGER NOT NULL DEFAULT 0;
+-- How many tombstones of erasures and withdrawals name the topic. They keep its row.
+ALTER TABLE topics ADD COLUMN erasures INTEGER NOT NULL DEFAULT 0;
 UPDATE topics SET (shown, shown_bytes) =
     (SELECT count(*), ifnull(sum(size), 0) FROM records WHERE topic = topics.id AND flags = 0);
 UPDATE topics SET listing = (records > 0) + (shown > 0),
-    emptied_at = iif(records > 0, NULL, (SELECT ifnull(max(removed_at), 0) FROM tombstones)),
-    has_erasures = id IN (SELECT topic FROM tombstones WHERE erased);
+    emptied_at = iif(records > 0, NULL, (SELECT ifnull(max(removed_at), 0) FROM tombstones));
+UPDATE topics SET erasures = counted
+FROM (SELECT topic, count(*) AS counted FROM tombstones WHERE erased GROUP BY topic) WHERE id = topic;
 CREATE INDEX pruned_topics ON topics (pruned_through);
 CREATE INDEX listed_topics ON topics (listing, key);
 CREATE INDEX mislisted_topics ON topics (id) WHERE listing <> (records > 0) + (shown > 0);
-CREATE INDEX emptied_topics ON topics (emptied_at) WHERE emptied_at IS NOT NULL AND NOT has_erasures;
+CREATE INDEX emptied_topics ON topics (emptied_at) WHERE emptied_at IS NOT NULL AND NOT erasures;
 
 -- Why a topic needs a token whatever the rules: 1 it had a rule, 2 by request, 4 it was pulled.
 CREATE TABLE protected (topic TEXT PRIMARY KEY, reasons INTEGER NOT NULL) STRICT, WITHOUT ROWID;

@@ -56,6 +56,9 @@ pub trait Store: Cosignings + TopicLogs + Outbox + Sets + TransportState {
     /// returns free space to the disk. True if there is more to do.
     async fn tidy(&self, evicted_before: Timestamp) -> Result<bool, StoreError>;
 
+    /// Forgets which records were withdrawn, but for the latest `keep`, and says how many it did.
+    async fn forget_withdrawn(&self, keep: u64) -> Result<u64, StoreError>;
+
     /// Authors and delegations whose records and verdicts may not yet follow the policy.
     async fn unsettled(&self) -> Result<Vec<Fingerprint>, StoreError>;
 

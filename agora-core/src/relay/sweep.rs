@@ -22,6 +22,8 @@ const MAX_GROWN: usize = 10_000;
 /// forgotten before its time. Records and their indexes stay well below it.
 const DISK_FACTOR: u64 = 4;
 const DISK_ALLOWANCE: u64 = 256 << 20;
+/// What a withdrawn record leaves behind at most, if it has a topic to itself.
+const WITHDRAWN_BYTES: u64 = 2 << 10;
 
 /// What sweeps remember. None of it need survive a restart.
 #[derive(Default)]
@@ -135,7 +137,17 @@ impl<'a> Pass<'a> {
         sweeper.is_overfull.store(unsent.bytes > max_bytes, Ordering::Relaxed);
         while store.tidy(time::before(self.now, self.retention.tombstone_age)).await? {}
         let ceiling = max_bytes.saturating_mul(DISK_FACTOR).saturating_add(DISK_ALLOWANCE);
-        while store.usage().await?.used_bytes > ceiling && store.tidy(self.now).await? {}
+        let is_over = async || store.usage().await.map(|usage| usage.used_bytes > ceiling);
+        while is_over().await? && store.tidy(self.now).await? {}
+        // Last, since whoever kept a copy of such a record can then submit it again.
+        if is_over().await?
+            && let records @ 1.. = store.forget_withdrawn(ceiling / WITHDRAWN_BYTES).await?
+        {
+            tracing::warn!(
+                records,
+                "forgot the oldest withdrawals, to keep to retention.max_bytes"
+            );
+        }
         Ok(progress)
     }
 

@@ -1,5 +1,7 @@
 //! Eviction by age, count and size, and pins.
 
+use agora_core::Draft;
+use agora_core::plan::Action;
 use agora_core::policy::Policy;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -176,5 +178,25 @@ async fn freed_space_goes_back_to_the_disk() {
     let before = on_disk().await;
     relay.relay.sweep().await;
     assert!(on_disk().await < before / 4);
+    relay.stop().await;
+}
+
+#[tokio::test]
+async fn only_the_oldest_withdrawals_are_forgotten_for_room_and_never_an_erasure() {
+    let relay = TestRelay::start().await;
+    let erased = by(1, comment("old", "erased"));
+    relay.relay.moderate(relay.admit(&erased).await, Action::Erase).await.unwrap();
+    let withdrawn = [("old", 1), ("old", 2), ("new", 3)].map(|(key, n)| by(1, comment(key, n)));
+    for record in &withdrawn {
+        let id = relay.admit(record).await;
+        relay.publish(Draft::withdrawal(record.topic(), &[id], None)).await;
+        relay.clock.step(SignedDuration::from_secs(1));
+    }
+    relay.relay.sweep().await;
+    assert_eq!(relay.relay.store().forget_withdrawn(3).await.unwrap(), 0);
+    assert_eq!(relay.relay.store().forget_withdrawn(1).await.unwrap(), 2);
+    for (record, status) in [(&erased, 410), (&withdrawn[1], 404), (&withdrawn[2], 410)] {
+        assert_eq!(answer(relay.get(&format!("records/{}", record.id()))).await.0, status);
+    }
     relay.stop().await;
 }
