@@ -200,6 +200,26 @@ async fn a_witness_shows_a_rollback_until_the_log_is_reset() {
 }
 
 #[tokio::test]
+async fn a_rollback_to_a_cosigned_checkpoint_is_found_without_a_write() {
+    let (relay, witness) = (TestRelay::start().await, start_witness(None).await);
+    fill(&relay, 0..3).await;
+    let asking = ask(&relay, vec![remote(&witness)]);
+    until_witnessed(&relay, 3).await;
+    drop(asking);
+    let (relay, rolled_back) = with_copy(relay).await;
+    let witnessed = log_of(&relay).await.witnessed.unwrap().to_string();
+    let _asking = ask(&relay, vec![remote(&witness)]);
+    let is = |relay: &TestRelay, state| relay.relay.witnesses().iter().any(|w| w.state == state);
+    eventually(async || is(&relay, WitnessState::InStep)).await;
+    assert_eq!(log_of(&relay).await.witnessed.unwrap().to_string(), witnessed);
+    fill(&relay, 3..7).await;
+    until_witnessed(&relay, 7).await;
+
+    let _asking = ask(&rolled_back, vec![remote(&witness)]);
+    eventually(async || is(&rolled_back, WitnessState::Conflict)).await;
+}
+
+#[tokio::test]
 async fn a_log_is_cosigned_anew_under_a_new_key() {
     let (relay, witness) = (TestRelay::start().await, start_witness(None).await);
     fill(&relay, 0..3).await;

@@ -1,7 +1,8 @@
 //! How one witness stands, and when to ask it. It does no I/O.
 //!
 //! Logs that grow are sent at once. Whatever a witness has missed, also before the start, is found
-//! by a *walk* through all logs, so nothing need be queued for it.
+//! by a *walk* through all logs, so nothing need be queued for it. The first walk also sends those
+//! that it has cosigned, since the store may have been rolled back to that cosignature.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -67,6 +68,8 @@ pub(super) enum Failure {
 #[derive(Debug)]
 pub(super) struct Standing {
     walk: Option<Walk>,
+    /// The logs that it has not been sent since the start.
+    unsent: Option<Walk>,
     /// Whether it has missed a log since the last walk began.
     has_missed: bool,
     is_away: bool,
@@ -87,6 +90,7 @@ impl Standing {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             walk: None,
+            unsent: Some(Walk::default()),
             has_missed: true,
             is_away: false,
             failures: 0,
@@ -102,6 +106,11 @@ impl Standing {
         self.is_away && now < self.retry_at
     }
 
+    /// Whether a stored cosignature on the log of `topic` may be older than what the witness holds.
+    pub(super) fn doubts(&self, topic: &Topic) -> bool {
+        self.unsent.as_ref().is_some_and(|unsent| unsent.after.as_ref() < Some(topic))
+    }
+
     /// Where its walk goes on, if one is due.
     pub(super) fn poll_walk(&mut self, now: Instant) -> Option<Walk> {
         if self.walk.is_none() && self.has_missed && now >= self.retry_at {
@@ -114,6 +123,13 @@ impl Standing {
     pub(super) fn handle_walked(&mut self, next: Option<Walk>) {
         if next.is_none() && !self.has_missed {
             (self.failures, self.error) = (0, None);
+        }
+        let has_sent_more = |unsent: &Walk| {
+            self.walk.as_ref().is_some_and(|walk| walk.after <= unsent.after)
+                && next.as_ref().is_none_or(|next| next.after > unsent.after)
+        };
+        if !self.is_away && self.unsent.as_ref().is_some_and(has_sent_more) {
+            self.unsent.clone_from(&next);
         }
         self.walk = next;
     }
@@ -211,6 +227,7 @@ mod tests {
         standing.handle_walked(None);
         assert!(standing.is_resting(start) && standing.poll_walk(start).is_none());
         assert_eq!(causes(&standing, start), []);
+        assert!(standing.doubts(&topic));
 
         let later = start + GRACE;
         assert_eq!(standing.poll_walk(later), Some(Walk::default()));
@@ -218,6 +235,7 @@ mod tests {
         assert_eq!(causes(&standing, later), [Cause::WitnessFailing]);
         standing.handle_walked(None);
         assert_eq!((causes(&standing, later), standing.poll_walk(later)), (vec![], None));
+        assert!(!standing.doubts(&topic));
     }
 
     #[test]

@@ -107,7 +107,8 @@ impl Relay {
     }
 
     fn is_cosigned(&self, log: &LogState, by: &Asked) -> bool {
-        self.present(log).is_some_and(|checkpoint| checkpoint.is_signed_by(by.witness.key()))
+        !by.standing.lock().doubts(&log.topic)
+            && self.present(log).is_some_and(|checkpoint| checkpoint.is_signed_by(by.witness.key()))
     }
 
     /// The logs that have grown, and one stretch of each walk.
@@ -161,10 +162,11 @@ impl Relay {
         let (mut checkpoint, mut has_gained) =
             (self.present(&log).unwrap_or(&signed).clone(), false);
         for (Asked { witness, standing }, answer) in awake.into_iter().zip(answers) {
+            let is_new = !checkpoint.is_signed_by(witness.key());
             let failure = match answer? {
-                Ok(lines) if checkpoint.add_cosignature(witness.key(), &lines) => {
+                Ok(lines) if !is_new || checkpoint.add_cosignature(witness.key(), &lines) => {
                     standing.lock().handle_cosigned(topic, self.now());
-                    has_gained = true;
+                    has_gained |= is_new;
                     continue;
                 }
                 Ok(_) => Failure::Refused("its answer has no valid cosignature by its vkey".into()),
