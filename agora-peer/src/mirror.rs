@@ -62,7 +62,7 @@ impl Mirror {
             never = courier.review_trouble() => never,
             never = Box::pin(self.listed.run(&relay)) => never,
             never = Box::pin(self.used.run(&relay)) => never,
-            never = self.unlisted.run(&relay, &self.used) => never,
+            never = self.unlisted.run(&relay, &self.listed, &self.used) => never,
         }
     }
 

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use agora_core::policy::Cohort;
-use agora_core::{Relay, Topic};
+use agora_core::ports::{Edit, Note, StoreError};
+use agora_core::{Cause, Relay, Topic};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -15,6 +17,11 @@ use crate::peering::Peering;
 
 /// Each change costs the upstream a comparison, so changes are this far apart.
 const PAUSE: Duration = Duration::from_millis(500);
+/// The space that holds the followed topics. Were they forgotten at a restart, the mirror would go
+/// on serving what has since been withdrawn in them.
+const FOLLOWED: &str = "mirror.followed";
+/// The number of the last use of a topic that has had none since the start.
+const UNUSED: u64 = 0;
 
 pub(crate) struct Unlisted {
     pub(crate) most: usize,
@@ -60,10 +67,25 @@ impl Unlisted {
         (topics, state.is_full)
     }
 
-    /// Keeps `peering` on the topics that are in use.
-    pub(crate) async fn run(&self, relay: &Relay, peering: &Peering) -> Infallible {
+    /// Keeps `peering` on the topics that are in use, and that `listed` does not have.
+    pub(crate) async fn run(
+        &self,
+        relay: &Relay,
+        listed: &Peering,
+        peering: &Peering,
+    ) -> Infallible {
+        let work = "Remembering the topics that the mirror follows";
         loop {
-            if self.state.lock().asked.is_empty() {
+            let recalled = self.recall(relay, listed, peering).await;
+            relay.health().report(Cause::ReplicationIncomplete, work, &recalled);
+            if recalled.is_ok() {
+                break;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+        let mut is_saved = true;
+        loop {
+            if is_saved && self.state.lock().asked.is_empty() {
                 self.news.notified().await;
             }
             let interest = peering.interest.borrow().clone();
@@ -72,26 +94,63 @@ impl Unlisted {
             let vacant = if is_compared { Some(self.vacant(relay).await) } else { None };
             if let Some(interest) = self.place(vacant) {
                 peering.interest.send_replace(Arc::new(interest));
+                is_saved = false;
+            }
+            if !is_saved {
+                let saved = self.save(relay).await;
+                relay.health().report(Cause::ReplicationIncomplete, work, &saved);
+                is_saved = saved.is_ok();
             }
             tokio::time::sleep(PAUSE).await;
         }
     }
 
-    /// Those without records or subscribers, the longest unused last.
+    async fn recall(
+        &self,
+        relay: &Relay,
+        listed: &Peering,
+        peering: &Peering,
+    ) -> Result<(), StoreError> {
+        let notes = relay.store().notes(FOLLOWED, all_keys(), self.most).await?;
+        let topics = notes.iter().filter_map(|note| str::from_utf8(&note.key).ok()?.parse().ok());
+        let topics = topics
+            .filter(|topic| relay.may_ask_for(topic) && !listed.interest.borrow().covers(topic));
+        let State { followed, asked, .. } = &mut *self.state.lock();
+        *followed = topics.map(|topic| (topic, UNUSED)).collect();
+        asked.retain(|topic| followed.get_mut(topic).map(|used| *used += 1).is_none());
+        peering.interest.send_replace(Arc::new(Interest::of_topics(followed.keys().cloned())));
+        Ok(())
+    }
+
+    async fn save(&self, relay: &Relay) -> Result<(), StoreError> {
+        let put = |topic: Topic| {
+            Edit::Put(FOLLOWED, Note { key: topic.as_str().into(), ..Note::default() })
+        };
+        let edits = self.standing().0.into_iter().map(put);
+        relay
+            .store()
+            .edit([Edit::Remove(FOLLOWED, all_keys())].into_iter().chain(edits).collect())
+            .await
+    }
+
+    /// Those without records or subscribers, and before them those that nobody has used since the
+    /// start. The last is the first to make way.
     async fn vacant(&self, relay: &Relay) -> Vec<Topic> {
         let mut followed: Vec<_> = {
             let state = self.state.lock();
             state.followed.iter().map(|(topic, used)| (*used, topic.clone())).collect()
         };
         followed.sort_unstable();
-        let mut vacant = Vec::new();
-        for (_, topic) in followed.into_iter().rev() {
+        let (mut unused, mut vacant) = (Vec::new(), Vec::new());
+        for (used, topic) in followed.into_iter().rev() {
             let held = relay.store().tally(&Cohort::Topic(topic.clone(), None)).await;
             if held.is_ok_and(|held| held.records == 0) && !relay.has_subscribers(&topic) {
                 vacant.push(topic);
+            } else if used == UNUSED {
+                unused.push(topic);
             }
         }
-        vacant
+        [unused, vacant].concat()
     }
 
     /// Gives the free places, and then those of `vacant` topics, to the latest that were asked for.
@@ -116,4 +175,9 @@ impl Unlisted {
         }
         None
     }
+}
+
+/// No topic key holds the byte 0xff.
+fn all_keys() -> Range<Vec<u8>> {
+    Vec::new()..vec![0xff]
 }

@@ -106,13 +106,16 @@ impl Relay {
         self.check_read(topic, caller).is_ok()
     }
 
+    /// Whether a transport may name `topic` to fetch it. The name of one that was pulled is no news
+    /// to where it came from.
+    pub fn may_ask_for(&self, topic: &Topic) -> bool {
+        self.lets_leave(topic) || self.store.protections().of(topic).has(Protection::PULLED)
+    }
+
     /// Checks that the caller may read `topics`, and tells the transports of the interest in them.
     pub(super) fn open_topics(&self, topics: &[Topic], caller: Caller) -> Result<(), Refusal> {
         topics.iter().try_for_each(|topic| self.check_read(topic, caller))?;
-        // The name of a topic that was pulled is no news to where it came from.
-        let is_known = |topic: &&Topic| {
-            self.lets_leave(topic) || self.store.protections().of(topic).has(Protection::PULLED)
-        };
+        let is_known = |topic: &&Topic| self.may_ask_for(topic);
         for transport in &self.transports {
             topics.iter().filter(is_known).for_each(|one| transport.notice(one, TopicUse::Read));
         }

@@ -199,10 +199,12 @@ impl Client {
         })
     }
 
-    /// From now on, this client and its clones send the token of `other`.
+    /// From now on, this client and its clones send the token of `other`, unless that is another relay's.
     pub fn take_token_of(&self, other: &Self) {
-        let authorization = other.authorization.lock().clone();
-        *self.authorization.lock() = authorization;
+        if other.base == self.base {
+            let authorization = other.authorization.lock().clone();
+            *self.authorization.lock() = authorization;
+        }
     }
 
     /// The relay's scheme, host and port.

@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use agora_core::plan::Action;
 use agora_core::policy::Policy;
 use agora_core::ports::PeerState;
-use agora_core::{Author, RecordId};
+use agora_core::{Author, Draft, RecordId};
 use agora_peer::Mirror;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::fixture::{
     OPERATOR, Setup, Stopped, TestRelay, answer, by, client_of, comment, eventually, key, settings,
+    topic,
 };
 use crate::peers::{arrival, comes_to, holds};
 
@@ -70,6 +71,25 @@ async fn topics_that_do_not_exist_make_way_and_a_lack_of_room_is_told() {
     read("one-too-many").await;
     eventually(async || status(&mirror).await["causes"] == json!(["transport_at_limit"])).await;
     assert!(follows("asked").await);
+}
+
+#[tokio::test]
+async fn an_unlisted_topic_is_followed_after_a_restart_until_another_needs_its_place() {
+    let upstream = TestRelay::start().await;
+    let [id, other] = upstream.publish_all([comment("asked", 0), comment("other", 1)]).await[..]
+    else {
+        unreachable!()
+    };
+    let mirror = TestRelay::with(mirroring(upstream.address)).await;
+    mirror.read("topics/asked/records").await;
+    arrival(&mirror, id).await;
+    let stopped = Some(mirror.stop().await);
+    let withdrawal = upstream.publish(Draft::withdrawal(&topic("asked"), &[id], None)).await;
+    let mirror = TestRelay::with(Setup { stopped, ..mirroring(upstream.address) }).await;
+    arrival(&mirror, withdrawal).await;
+    assert_eq!(answer(mirror.get(&format!("records/{id}"))).await.0, 410);
+    mirror.read("topics/other/records").await;
+    arrival(&mirror, other).await;
 }
 
 #[tokio::test]

@@ -52,16 +52,7 @@ impl Account {
     }
 }
 
-/// Hands `matrix` the settings that it can take anew, and returns their keys.
-pub(crate) async fn reload(
-    matrix: &Matrix,
-    settings: &Settings,
-) -> anyhow::Result<&'static [&'static str]> {
-    matrix.reload(&topics(settings)?, &settings.matrix_blocked_senders).await?;
-    Ok(&["canonical_topics", "matrix_blocked_senders"])
-}
-
-fn topics(settings: &Settings) -> anyhow::Result<Vec<TopicPattern>> {
+pub(crate) fn topics(settings: &Settings) -> anyhow::Result<Vec<TopicPattern>> {
     let topics = &settings.canonical_topics;
     if let Some(topic) = topics.iter().find(|topic| topic.as_str().starts_with("private/")) {
         bail!("canonical_topics has \"{topic}\": remove it, since private/ is never relayed");

@@ -4,5 +4,5 @@ mod account;
 mod commands;
 mod renewal;
 
-pub(crate) use self::account::{Account, reload};
+pub(crate) use self::account::{Account, topics};
 pub(crate) use self::commands::MatrixCommand;

@@ -53,9 +53,10 @@ impl Reloader {
             anyhow::Ok((policy, renewed, serde_json::to_value(&settings)?, settings))
         })?;
         let peers = block_in_place(|| settings.peers())?;
+        let replication = block_in_place(|| self.replication.reread(&settings))?;
         relay.set_policy(policy).await?;
         let mut reloaded = Settings::POLICY_KEYS.to_vec();
-        reloaded.extend(self.replication.reload(&settings).await?);
+        reloaded.extend(replication.await?);
         if let Some((certificate, renewed)) = self.certificate.as_ref().zip(renewed) {
             certificate.replace(renewed);
             reloaded.extend(TLS_KEYS);

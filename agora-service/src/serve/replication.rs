@@ -69,26 +69,35 @@ impl Replication<Arc<Matrix>> {
         if let Self::Matrix(matrix) = self { Some(matrix.control(relay.clone())) } else { None }
     }
 
-    /// Takes anew the settings that can change while it runs, and returns their keys.
-    pub(super) async fn reload(
-        &self,
-        settings: &Settings,
-    ) -> anyhow::Result<&'static [&'static str]> {
-        match self {
-            Self::None => Ok(&[]),
-            Self::Mirror(mirror) => {
-                // Another upstream's token must not go to this one.
-                let renewed = settings.upstream_url.as_ref().map(|url| upstream(settings, url));
-                if let Some(renewed) = renewed.transpose()?
-                    && renewed.origin() == mirror.upstream().origin()
-                {
-                    mirror.upstream().take_token_of(&renewed);
-                }
-                mirror.relist(settings.canonical_topics.clone());
-                Ok(&["canonical_topics", "upstream_token_file"])
+    /// Reads and checks the settings that can change while it runs. The future takes them, and
+    /// gives their keys.
+    pub(super) fn reread<'a>(
+        &'a self,
+        settings: &'a Settings,
+    ) -> anyhow::Result<impl Future<Output = anyhow::Result<&'static [&'static str]>> + use<'a>>
+    {
+        let (topics, renewed) = match (self, &settings.upstream_url) {
+            (Self::Matrix(_), _) => (matrix::topics(settings)?, None),
+            (_, url) => {
+                let renewed = url.as_ref().map(|url| upstream(settings, url)).transpose()?;
+                (settings.canonical_topics.clone(), renewed)
             }
-            Self::Matrix(transport) => matrix::reload(transport, settings).await,
-        }
+        };
+        Ok(async move {
+            let keys: &[_] = match self {
+                Self::None => &[],
+                Self::Mirror(mirror) => {
+                    renewed.inspect(|renewed| mirror.upstream().take_token_of(renewed));
+                    mirror.relist(topics);
+                    &["canonical_topics", "upstream_token_file"]
+                }
+                Self::Matrix(matrix) => {
+                    matrix.reload(&topics, &settings.matrix_blocked_senders).await?;
+                    &["canonical_topics", "matrix_blocked_senders"]
+                }
+            };
+            Ok(keys)
+        })
     }
 
     /// Its tasks commit their own progress, so they can be aborted at any point.

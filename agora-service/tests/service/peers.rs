@@ -85,6 +85,13 @@ fn sighup_gives_a_mirror_its_upstreams_new_token() {
     here.write("token", std::fs::read(there.path("agora-data/operator.token")).unwrap());
     mirror.signal(Signal::HUP);
     until(&here, |status| status["peers"][0]["state"] == "in-step");
+
+    let closed = "backend = 'local-sqlite'\nacl = [{ topic = '*', authors = [] }]";
+    here.write("agora.toml", format!("{closed}\n{settings}"));
+    here.write("token", "");
+    mirror.signal(Signal::HUP);
+    until(&here, |status| status["causes"] == json!(["reload_failed"]));
+    here.text("publish t --key key.pem 'under the old settings'");
 }
 
 #[test]
