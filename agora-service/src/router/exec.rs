@@ -29,6 +29,10 @@ pub(super) struct ExecOptions {
 }
 
 impl ExecOptions {
+    pub(super) fn is_wanted(&self) -> bool {
+        self.exec.is_some()
+    }
+
     /// Such an agent may yet register, so this is no error.
     pub(super) async fn mention_unknown_callers(&self, endpoint: &Endpoint) {
         for caller in &self.from {

@@ -54,14 +54,12 @@ impl Listen {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let endpoint = self.recipient.connect().await?;
         let Endpoint { router, registry, agent, .. } = &endpoint;
-        let (router, registry) = (router.clone(), registry.client.clone());
         let has_cursors = self.since.is_some();
         let inbox = match self.since {
             Some(Start::After(position)) => {
-                Inbox::resume(router, registry, agent.clone(), position)
+                Inbox::resume(router.clone(), registry.client.clone(), agent.clone(), position)
             }
-            Some(Start::Now) | None => (Inbox::open(router, registry, agent.clone()).await)
-                .map_err(|error| endpoint.explain(error))?,
+            Some(Start::Now) | None => open(&endpoint, self.exec.is_wanted()).await?,
         };
         self.exec.mention_unknown_callers(&endpoint).await;
         let worker = self.exec.worker(&endpoint);
@@ -74,6 +72,22 @@ impl Listen {
             worker.stop().await;
         }
         ended.unwrap_or(Ok(()))
+    }
+}
+
+/// A worker is started with its machine, perhaps before the Router, so it waits.
+async fn open(endpoint: &Endpoint, waits: bool) -> anyhow::Result<Inbox> {
+    let (Endpoint { router, registry, agent, .. }, mut failures) = (endpoint, 0_u32);
+    loop {
+        match Inbox::open(router.clone(), registry.client.clone(), agent.clone()).await {
+            Err(cause) if waits && cause.is_transient() && failures == 0 => {
+                output::notice(format_args!("{}; trying again", endpoint.explain(cause)));
+            }
+            Err(cause) if waits && cause.is_transient() => {}
+            opened => return opened.map_err(|cause| endpoint.explain(cause)),
+        }
+        tokio::time::sleep(BACKOFF.delay(failures)).await;
+        failures = failures.saturating_add(1);
     }
 }
 

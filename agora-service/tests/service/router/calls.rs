@@ -110,6 +110,17 @@ fn every_call_is_answered_and_run_once_through_three_kills_of_the_router() {
 }
 
 #[test]
+fn a_worker_that_starts_before_the_router_waits_for_it() {
+    let (site, _registry, router) = Site::start();
+    drop(router);
+    site.desk.fail("router listen --as bob", "cannot use the Router");
+    let worker = Process::start(site.desk.agora(&format!("router listen --as bob --exec {WORK}")));
+    worker.stderr.wait_for("trying again");
+    let _router = site.router();
+    assert_eq!(site.desk.text("router call --as alice --to bob early"), "alice early");
+}
+
+#[test]
 fn a_call_that_gets_no_output_says_why() {
     let (site, _registry, router) = Site::start();
     let script =
