@@ -140,8 +140,10 @@ fn a_time_has_one_reading_or_none() {
 #[test]
 fn only_text_that_a_spreadsheet_would_change_is_guarded() {
     let risky = ["=1+1", " @a", "-a", "+4712", "\tx", "007", "1e5", "1234567890123456", "'=a"];
-    let safe = ["", "rain", "'tis", "-3.5", "0", "a=b", "nan", "2026-01-02T03:04:05Z"];
-    for (text, guard) in risky.map(|one| (one, "'")).into_iter().chain(safe.map(|one| (one, ""))) {
+    let converted = ["1.10", "1/2", "3-4", "12:30", "50%", "1,5", "(7)", "$5", "1.2.3"];
+    let safe = ["", "rain", "'tis", "-3.5", "0", "10", "a=b", "nan", "2026-01-02 03:04", "A4"];
+    let risky = risky.into_iter().chain(converted);
+    for (text, guard) in risky.map(|one| (one, "'")).chain(safe.map(|one| (one, ""))) {
         assert_eq!(guarded(text), format!("{guard}{text}"));
         assert_eq!(unguarded(&guarded(text)), text);
     }

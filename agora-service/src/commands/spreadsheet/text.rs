@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use jiff::civil::Date;
+
 /// A spreadsheet keeps no more of a number.
 const EXACT_DIGITS: usize = 15;
 
@@ -20,16 +22,25 @@ fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
     let bare = text.trim_start();
     let is_formula = bare.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_numeric = bare.contains(|one: char| one.is_ascii_digit()) && bare.parse::<f64>().is_ok();
-    (is_formula || is_numeric || text.starts_with(['\t', '\r'])) && !is_plain_number(text)
+    (is_formula || looks_like_a_value(bare) || text.starts_with(['\t', '\r']))
+        && !is_plain_number(text)
 }
 
-/// One that keeps its value and its leading digits in a spreadsheet.
+/// A number, a sum of money, a share, or a date in an order that depends on the country.
+fn looks_like_a_value(text: &str) -> bool {
+    let is_part = |one: char| one.is_ascii_digit() || " .,/-:%()$€£".contains(one);
+    let is_iso_date = text.get(..10).is_some_and(|day| day.parse::<Date>().is_ok());
+    text.contains(|one: char| one.is_ascii_digit())
+        && (text.parse::<f64>().is_ok() || (text.chars().all(is_part) && !is_iso_date))
+}
+
+/// One that a spreadsheet shows as it is written.
 fn is_plain_number(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "1"));
     [whole, fraction].into_iter().all(is_digits)
         && (whole == "0" || !whole.starts_with('0'))
+        && !fraction.ends_with('0')
         && unsigned.bytes().filter(u8::is_ascii_digit).count() <= EXACT_DIGITS
 }
 
