@@ -157,7 +157,7 @@ async fn first_problem(data_dir: &Path) -> anyhow::Result<Option<String>> {
 
 /// Adds what is wrong with the secrets, which a start reads too.
 fn with_secrets(mut audit: Audit, data_dir: &Path) -> Audit {
-    let token = Some(data_dir.join(DataDir::TOKEN)).filter(|path| path.exists());
+    let token = Some(data_dir.join(DataDir::TOKEN)).filter(|path| path.symlink_metadata().is_ok());
     let token = token.and_then(|path| files::read_token(&path).err());
     let (key, named) = (secrets::read_relay_key(data_dir), secrets::named_tokens(data_dir));
     for error in [key.err(), token, named.err()].into_iter().flatten() {

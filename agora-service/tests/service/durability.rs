@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 
 use agora_core::{Clock, Draft, SecretKey, SystemClock};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -51,6 +52,28 @@ async fn kill_9_under_64_writers_loses_nothing_acknowledged() {
     let kept: HashSet<_> = desk.text("export").lines().map(id).collect();
     assert_eq!(acknowledged.difference(&kept).count(), 0);
     assert_eq!(desk.succeed("check --json")["records"], kept.len());
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_a_full_disk_and_ends_nothing() {
+    let desk = Desk::new();
+    let (relay, _) = desk.serve(0, LOCAL);
+    desk.text("key new");
+    desk.text("publish t kept");
+    let bytes = desk.path("agora-data/agora.sqlite-wal").metadata().unwrap().len();
+    let limit = Rlimit { current: Some(bytes), maximum: None };
+    prlimit(Some(Pid::from_child(&relay.child)), Resource::Fsize, limit).unwrap();
+    desk.fail("publish t refused", "storage_full");
+    assert_eq!(desk.text("count t"), "1");
+}
+
+#[test]
+fn a_check_names_a_token_file_whose_link_leads_nowhere() {
+    let desk = Desk::new();
+    desk.serve(0, LOCAL).0.stop();
+    let token = desk.path("agora-data/operator.token");
+    fs::remove_file(&token).and_then(|()| std::os::unix::fs::symlink("gone", &token)).unwrap();
+    desk.fail("check", "a relay cannot start on it");
 }
 
 #[test]
