@@ -216,3 +216,15 @@ test("a cache that ignores the query string cannot hold a reader for ever", asyn
   const records = new Client(proxy.url, { verify: false }).records({ topic: "t", limit: 1 });
   await assert.rejects(all(records), /do not move on/);
 });
+
+test("the last matches are found behind more records than the relay looks at", async (t) => {
+  const relay = await Relay.start(t);
+  const [root] = await relay.publish(ann, ...["a", "b", "c"].map((text) => comment("t", text)));
+  const replies = Array.from({ length: 10_010 }, (_, number) => ({
+    ...comment("t", String(number)),
+    "record/parent": root!["record/id"],
+  }));
+  await relay.publish(ann, ...replies, comment("t", "d"));
+  const last = await all(relay.client.records({ topic: "t", parent: "none", back: 3 }));
+  assert.deepEqual(bodiesOf(last), ["b", "c", "d"]);
+});

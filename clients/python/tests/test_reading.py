@@ -41,6 +41,12 @@ def test_every_page_is_read_and_the_last_leads_to_what_is_new(relay, key):
     assert list(relay.client.records(topic="unknown")) == []
 
 
+def test_the_last_matches_are_found_behind_more_records_than_the_relay_looks_at(relay, key):
+    root = ids(relay.publish(key, *"abc"))[0]
+    relay.publish(key, *(comment("t", str(number), parent=root) for number in range(10_010)), "d")
+    assert bodies(relay.client.records(topic="t", parent="none", back=3)) == ["b", "c", "d"]
+
+
 @pytest.mark.parametrize("topic", ["..", "a/../b", "a b+c&d=e#f?%2F", "cafe\u0301/\U0001f600", "*"])
 def test_any_topic_key_survives_the_url(relay, key, topic):
     records = relay.publish(key, comment(topic, "Hi", about=[("url", topic)]), "elsewhere")

@@ -8,7 +8,7 @@ import { revision, withdrawal } from "../record/drafts.js";
 import type { AgoraRecord } from "../record/types.js";
 import { verify } from "../record/verify.js";
 import { keyProof } from "./key-proof.js";
-import { stuck, trustedPage, verifiedPage, walk, type Page } from "./pages.js";
+import { lookBack, stuck, trustedPage, verifiedPage, walk, type Page } from "./pages.js";
 import { Relay, shaped, type CallOptions, type Params, type Route } from "./relay.js";
 import { checkChangeable, family } from "./revising.js";
 import { checkForm, paramsOf, routeOf } from "./selection.js";
@@ -142,7 +142,9 @@ export class Client {
     return walk(
       query.since,
       (since, isFirst) =>
-        this.page({ ...query, since, back: isFirst ? query.back : undefined }, options),
+        lookBack({ ...query, since, back: isFirst ? query.back : undefined }, (asked) =>
+          this.page(asked, options),
+        ),
       (page) => ({ items: page.records.length, next: page.nextCursor }),
     );
   }

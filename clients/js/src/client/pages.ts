@@ -9,7 +9,7 @@ import { verifyMembers } from "../record/verify.js";
 import { readJson } from "../http.js";
 import { verifyAttestation } from "./attestation.js";
 import { shaped, type Params } from "./relay.js";
-import { checkSelected } from "./selection.js";
+import { checkSelected, type PageQuery } from "./selection.js";
 
 /** The attestation covers `records`, `nextCursor` and `pruned`. Nothing signs the rest. */
 export interface Page {
@@ -20,6 +20,8 @@ export interface Page {
   resumeCursor: string;
   /** With `back`: there if earlier records exist. */
   startCursor?: string;
+  /** With `back`: so many are still to be sought before `startCursor`, as `pages` does. */
+  backLeft?: number;
   /** Whether retention removed records after `since`. */
   pruned: boolean;
   /** Whether the topic is read only with a token. */
@@ -38,13 +40,20 @@ interface WirePage extends Partial<Pick<Page, "flags" | "revisions" | "replies" 
   next_cursor?: string;
   resume_cursor: string;
   start_cursor?: string;
+  back_left?: number;
   cursor_pruned?: unknown;
   query_attestation: JsonObject;
 }
 
 const PAGE = object(
   { records: list(0, 500, object()), resume_cursor: SOME_TEXT },
-  { next_cursor: SOME_TEXT, flags: object(), revisions: object(), replies: object() },
+  {
+    next_cursor: SOME_TEXT,
+
+    flags: object(),
+    revisions: object(),
+    replies: object(),
+  },
 );
 /** Half as much again as a relay puts on a page. */
 const MAX_PAGE_LENGTH = 3 << 20;
@@ -77,6 +86,7 @@ function pageOf(page: WirePage, records: AgoraRecord[], params: Params): Page {
     // Where the two mean the same, the signed one is taken.
     resumeCursor: (isInOrderOfAdmission && page.next_cursor) || page.resume_cursor,
     startCursor: page.start_cursor,
+    backLeft: page.back_left,
     pruned: Boolean(page.cursor_pruned),
     protected: page.protected === true,
     flags: page.flags ?? {},
@@ -84,6 +94,24 @@ function pageOf(page: WirePage, records: AgoraRecord[], params: Params): Page {
     replies: page.replies ?? {},
     attestation: page.query_attestation,
   };
+}
+
+/** The page for `query`, however far back its records lie. */
+export async function lookBack(
+  query: PageQuery,
+  read: (query: PageQuery) => Promise<Page>,
+): Promise<Page> {
+  const beginning = (page: Page) => page.records[0]?.["record/id"] ?? page.nextCursor;
+  for (let looks = 0; looks < MAX_EMPTY_PAGES; looks++) {
+    const page = await read(query);
+    if (!page.backLeft || !page.startCursor || query.back === undefined) return page;
+    query = { ...query, since: page.startCursor, back: page.backLeft };
+    // Nothing signs that cursor, so a later one could be put in its place.
+    if (beginning(await read({ ...query, back: undefined })) !== beginning(page)) {
+      throw garbled("its start_cursor does not lead to its first record");
+    }
+  }
+  throw stuck();
 }
 
 /** Gives each page from `since` on. It fails if the list goes round, or leads nowhere. */

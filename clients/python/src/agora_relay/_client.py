@@ -14,7 +14,7 @@ from ._errors import AgoraError, BadAnswerError
 from ._http import Parameters, Transport, log, read_token, retrying
 from ._json import Object, nfc, parse_json
 from ._key import Document, Key, SignOptions, key_proof
-from ._page import Page, Paging, read_page
+from ._page import Page, Paging, look_back, read_page
 from ._proof import Inclusion, read_witness, verify_proof
 from ._record import Record, verify
 from ._selection import PageQuery, Prover, Query, Selection, StreamQuery
@@ -267,13 +267,16 @@ class Client:
             return parse_json(text) if text else None
 
     def _page(self, query: Query) -> Page:
-        page = read_page(self._read(*query.route("records"), query.prover), query)
+        return look_back(query, lambda: self._answer(query))
+
+    def _answer(self, query: Query) -> tuple[Page, int]:
+        page, back_left = read_page(self._read(*query.route("records"), query.prover), query)
         if (signer := page.attestation["signature"]["key/public"]) != (key := self.relay_key()):
             # So that a caller who starts over can meet a relay that was set up anew.
             self._learnt_key = None
             message = f"the page is attested by {signer}, but the relay's key is {key}"
             raise BadAnswerError("signature_invalid", message)
-        return page
+        return page, back_left
 
     def _pages(self, query: Query) -> Iterator[Page]:
         paging = Paging()

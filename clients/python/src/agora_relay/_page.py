@@ -1,5 +1,6 @@
 """Pages of records, and the relay's signed statement of what it answered."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ _PAGE = shape.members(
     {
         "next_cursor": shape.TEXT,
         "start_cursor": shape.TEXT,
+        "back_left": shape.integer(1),
         "protected": shape.BOOLEAN,
         "flags": shape.OBJECT,
         "revisions": shape.OBJECT,
@@ -60,8 +62,27 @@ class Page:
     attestation: Object = field(repr=False)
 
 
-def read_page(text: bytes, query: Query) -> Page:
-    """Checks all but whose key signed the attestation."""
+def look_back(query: Query, read: Callable[[], tuple[Page, int]]) -> Page:
+    """The page for `query`, however far back its records lie. It moves `query` as it goes."""
+    paging = Paging()
+    while True:
+        page, left = read()
+        if not left or page.start_cursor is None or not query.parameters.pop("back", None):
+            return page
+        paging.advance(0, page.start_cursor)
+        query.parameters["since"] = [page.start_cursor]
+        # Nothing signs that cursor, so a later one could be put in its place.
+        if _beginning(read()[0]) != _beginning(page):
+            raise garbled("its start_cursor does not lead to its first record")
+        query.parameters["back"] = [str(left)]
+
+
+def _beginning(page: Page) -> str | None:
+    return page.records[0]["record/id"] if page.records else page.next_cursor
+
+
+def read_page(text: bytes, query: Query) -> tuple[Page, int]:
+    """With its `back_left`. Checks all but whose key signed the attestation."""
     with judging_answer():
         # The records lie two levels down.
         _PAGE(page := parse_json(text, max_depth=MAX_DEPTH + 2))
@@ -74,7 +95,7 @@ def read_page(text: bytes, query: Query) -> Page:
         query.check_match(record)
     # Where the two mean the same, the signed one is taken.
     signed_cursor = page.get("next_cursor") if query.is_by_admission() else None
-    return Page(
+    verified = Page(
         records=records,
         next_cursor=page.get("next_cursor"),
         resume_cursor=signed_cursor or page["resume_cursor"],
@@ -86,6 +107,7 @@ def read_page(text: bytes, query: Query) -> Page:
         replies=page.get("replies", {}),
         attestation=page["query_attestation"],
     )
+    return verified, page.get("back_left", 0)
 
 
 def _check_attestation(attestation: Any, page: Object, query: Query) -> None:
