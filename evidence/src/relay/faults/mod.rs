@@ -63,6 +63,8 @@ enum Case {
     Overload,
     /// Single records and pages on 4,000 connections
     Crowd,
+    /// 1,000 connections that each hold as much memory as they can
+    Hoard,
     /// A limit of 256 open files
     Descriptors,
     /// A wall clock that steps backwards and forwards
@@ -131,6 +133,7 @@ impl Trial {
             Case::Behind => self.behind().await,
             Case::Overload => self.overload().await,
             Case::Crowd => self.crowd().await,
+            Case::Hoard => self.hoard().await,
             Case::Descriptors => self.descriptors().await,
             Case::Clock => self.clock().await,
             Case::Sweep => self.sweep().await,

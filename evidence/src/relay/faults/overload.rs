@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{bail, ensure};
 use futures_util::future::try_join;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::{Trial, during, every};
 use crate::measure::percentile;
@@ -165,6 +168,50 @@ impl Trial {
             "Of {} requests on {CROWD} connections, it stored {rate:.0} records a second. {seen}",
             requests.len()
         ))
+    }
+
+    /// Loopback has no share, so it can fill every pool.
+    pub(super) async fn hoard(&self) -> anyhow::Result<String> {
+        let (server, watch) = (self.site(SETTINGS)?.start().await?, Watch::default());
+        let before = self.fill(&server, TOPIC, 500).await?.len();
+        let head =
+            |start: &str| format!("{start} HTTP/1.1\r\nhost: localhost\r\nx: {:64000}x\r\n", "");
+        let stalled_upload = |length: usize| {
+            format!(
+                "{}content-length: {}\r\n\r\n{:length$}",
+                head("POST /v1/agora/records"),
+                length + 1,
+                ""
+            )
+        };
+        let unread = |path: String| format!("{}\r\n", head(&format!("GET {path}"))).repeat(20);
+        let hoarders = [
+            (100, stalled_upload(60_000)),
+            (300, unread(format!("{}?limit=500", link::records_path(TOPIC)))),
+            (300, unread(link::subscribe_path(TOPIC))),
+            (300, stalled_upload(16_000)),
+        ];
+        let mut sockets = Vec::new();
+        let hoarding = async {
+            for (count, request) in &hoarders {
+                for _ in 0..*count {
+                    let mut socket = TcpStream::connect(server.address).await?;
+                    // The relay may refuse it, or stop reading.
+                    let _ =
+                        timeout(Duration::from_millis(20), socket.write_all(request.as_bytes()))
+                            .await;
+                    sockets.push(socket);
+                }
+            }
+            tokio::time::sleep(QUICK).await;
+            Ok(())
+        };
+        during(hoarding, watch.probe(&server)).await?;
+        self.publish(&mut server.link().await?, TOPIC).await?;
+        let (memory, held) = (watch.memory_mib.get(), server.held().await?);
+        ensure!(memory <= MAX_MEMORY_MIB, "memory reached {memory:.0} MiB");
+        ensure!(held == before + 1, "it holds {held} records");
+        Ok(format!("Memory peaked at {memory:.0} MiB, and a record was stored meanwhile."))
     }
 
     pub(super) async fn descriptors(&self) -> anyhow::Result<String> {

@@ -24,7 +24,9 @@ const SAMPLES_IN_A_THIRD: u32 = 40;
 const STALLED: usize = 40;
 /// What is watched, and by how much more than a tenth its peak may grow in the last third.
 const LEVELS: [(&str, f64); 3] =
-    [("MiB of memory", 8.0), ("descriptors", 10.0), ("MiB on disk", 8.0)];
+    [("MiB of memory", 8.0), ("descriptors", 10.0), ("MiB of databases", 8.0)];
+/// The write-ahead log fills and empties, so a sample's place in that cycle shows no trend.
+const MOST_LOG_MIB: f64 = 64.0;
 const READS: [&str; 10] = [
     "/v1/agora/records?prefix=load/&order=newest&limit=20",
     "/v1/agora/records?topic=load/1&topic=load/2&kind=comment&current=true",
@@ -126,8 +128,10 @@ impl Trial {
 
 fn levels(relay: &Server) -> anyhow::Result<[f64; 3]> {
     let descriptors = fs::read_dir(format!("/proc/{}/fd", relay.process.pid))?.count();
-    let disk = file_bytes(&relay.site.data(), "")?;
-    Ok([relay.process.resident_mib()?, real(descriptors), mebibytes(disk)])
+    let (databases, logs) =
+        (file_bytes(&relay.site.data(), ".sqlite")?, file_bytes(&relay.site.data(), "-wal")?);
+    ensure!(mebibytes(logs) < MOST_LOG_MIB, "a write-ahead log takes {logs} bytes");
+    Ok([relay.process.resident_mib()?, real(descriptors), mebibytes(databases)])
 }
 
 /// Each read has a new connection, and a subscriber comes and goes.
