@@ -10,7 +10,7 @@ use tokio::sync::{Notify, OwnedMutexGuard};
 
 use crate::carrier::Intent;
 use crate::client::Homeserver;
-use crate::config::{Config, Sender};
+use crate::config::Config;
 use crate::contact::Contact;
 use crate::mend::Findings;
 use crate::ration::Ration;
@@ -27,7 +27,6 @@ pub(crate) struct Context {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) contact: Contact,
     pub(crate) wake: Wakes,
-    pub(crate) blocked_senders: Mutex<Arc<[Sender]>>,
     pub(crate) findings: Mutex<Findings>,
     pub(crate) new_rooms: Mutex<Ration>,
     pub(crate) turns: Mutex<HashMap<(Topic, String), Weak<Turn>>>,

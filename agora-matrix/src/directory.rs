@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::mend::{Check, Unchecked};
-use crate::rooms::{DIRECTORY, Interest, MAX_ANNOUNCED, Room};
+use crate::rooms::{By, DIRECTORY, Interest, MAX_ANNOUNCED, Room};
 
 pub(crate) const ANNOUNCEMENT: &str = "org.orbiplex.agora.topics.v1";
 /// The most topics that the configuration has a relay follow. Anyone can announce more.
@@ -33,7 +33,7 @@ pub(crate) struct Announcer<'a> {
     context: &'a Context,
     relay: &'a Relay,
     /// A reading of the directory, and topics that it is known to have.
-    known: (u64, HashSet<Topic>),
+    known: (u64, HashSet<(Topic, By)>),
     has_just_sent: bool,
 }
 
@@ -52,13 +52,16 @@ impl<'a> Announcer<'a> {
     }
 
     async fn round(&mut self) -> Result<(), Unchecked> {
-        let Context { config, rooms, clock, .. } = self.context;
+        let Context { config, rooms, .. } = self.context;
         let is_published = |room: &Room| {
             let has_records = room.written || (room.listed && room.carriers > 0);
             has_records && room.joined && self.context.is_own(room)
         };
-        let mut topics = rooms.pick(|room| is_published(room).then(|| room.topic.clone()));
-        topics.retain(|topic| self.relay.lets_leave(topic));
+        // A writer speaks for itself, since a reader may have blocked whoever else has.
+        let by = |room: &Room| if room.written { By::Us } else { By::Anyone };
+        let mut topics =
+            rooms.pick(|room| is_published(room).then(|| (room.topic.clone(), by(room))));
+        topics.retain(|(topic, _)| self.relay.lets_leave(topic));
         if topics.is_empty() {
             return Ok(());
         }
@@ -67,9 +70,12 @@ impl<'a> Announcer<'a> {
             self.known = (directory.reading, HashSet::new());
         }
         let mut news = Vec::new();
-        for topic in topics {
-            if self.known.1.contains(&topic) || rooms.is_announced(&directory, &topic).await? {
-                self.known.1.insert(topic);
+        for (topic, by) in topics {
+            let wanted = (topic.clone(), by);
+            if self.known.1.contains(&wanted)
+                || rooms.is_announced(directory.number, by, &topic).await?
+            {
+                self.known.1.insert(wanted);
             } else if directory.announced < MAX_ANNOUNCED {
                 news.push(topic);
             }
@@ -82,7 +88,7 @@ impl<'a> Announcer<'a> {
         for topics in news.chunks(TOPICS_IN_AN_EVENT) {
             self.send(&directory, topics).await?;
             if !config.reads() {
-                rooms.note_announced(&directory, topics, clock.now()).await?;
+                rooms.note_announced(&directory, topics).await?;
             }
         }
         Ok(())

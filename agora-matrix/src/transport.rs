@@ -77,9 +77,9 @@ impl Matrix {
     /// while its homeserver is down.
     pub async fn open(config: Config, parts: Parts) -> Result<Arc<Self>, StoreError> {
         let Parts { homeserver, token, state, outbox, clock } = parts;
+        let following = following(&config, &config.topics, &config.blocked_senders);
         let context = Context {
-            rooms: Ledger::open(state, following(&config, &config.topics), clock.now()).await?,
-            blocked_senders: Mutex::new(config.blocked_senders.as_slice().into()),
+            rooms: Ledger::open(state, following, clock.now()).await?,
             contact: Contact::default(),
             wake: Wakes::default(),
             findings: Mutex::default(),
@@ -105,9 +105,9 @@ impl Matrix {
         topics: &[TopicPattern],
         blocked: &[Sender],
     ) -> Result<(), StoreError> {
-        let Context { config, rooms, clock, wake, blocked_senders, .. } = &*self.context;
-        rooms.configure(following(config, topics), clock.now()).await?;
-        *blocked_senders.lock() = blocked.into();
+        let Context { config, rooms, clock, wake, .. } = &*self.context;
+        rooms.configure(following(config, topics, blocked), clock.now()).await?;
+        wake.history.notify_one();
         wake.discovery.notify_one();
         Ok(())
     }
@@ -249,13 +249,19 @@ impl Matrix {
     }
 }
 
-fn following(config: &Config, topics: &[TopicPattern]) -> Arc<Following> {
+fn following(config: &Config, topics: &[TopicPattern], blocked: &[Sender]) -> Arc<Following> {
     let topics = topics.iter().filter(|_| config.reads());
     let mut named: BTreeSet<_> = topics.clone().filter_map(TopicPattern::topic).cloned().collect();
     let patterns: Vec<_> = topics.filter(|one| one.prefix().is_some()).cloned().collect();
     named.extend((!patterns.is_empty()).then(|| DIRECTORY.clone()));
     let keep_read = config.role == Role::Cache;
-    Arc::new(Following { domains: config.domains(), named, patterns, keep_read })
+    Arc::new(Following {
+        domains: config.domains(),
+        named,
+        patterns,
+        keep_read,
+        blocked: blocked.into(),
+    })
 }
 
 #[async_trait]

@@ -15,10 +15,17 @@ const EFFECTIVE: Shape = object(&[
     required("target", object(&[required("kind", Shape::OneOf(&["agora-record"]))])),
 ]);
 
+impl Record {
+    /// Whether it has a moderation marker's schema.
+    pub fn is_marker(&self) -> bool {
+        self.content_schema() == SCHEMA
+    }
+}
+
 /// What `record` recommends, whoever wrote it. The envelope's author is the one who counts,
 /// since only that name is proven.
 pub(crate) fn verdict_of(record: &Record, entry: &IndexEntry) -> Option<Verdict> {
-    if record.content_schema() != SCHEMA {
+    if !record.is_marker() {
         return None;
     }
     let marker = record.content();

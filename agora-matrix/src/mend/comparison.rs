@@ -11,7 +11,7 @@ use agora_core::policy::Cohort;
 use agora_core::ports::{
     Key, Listed, Position, Publication, PublicationState, Shelf, StoreError, UPSTREAM, Which,
 };
-use agora_core::{Cause, Relay, Topic, TopicPattern, b64, random_bytes};
+use agora_core::{Cause, RecordId, Relay, Topic, TopicPattern, b64, random_bytes};
 
 use super::visits::catch_up;
 use crate::carrier::Intent;
@@ -29,7 +29,11 @@ pub(super) struct Open {
     basis: Basis,
     first: Position,
     /// The first that waits for the operator.
-    pub(super) missing: Option<Position>,
+    missing: Option<Position>,
+    /// Its id.
+    pub(super) missing_id: Option<RecordId>,
+    /// Whether the topic's past was to be shared.
+    shares_past: bool,
     /// How far it went.
     reached: Position,
 }
@@ -43,7 +47,9 @@ enum Standing {
     Waiting,
     /// It waits for the operator's retry, and is reported as that.
     Parked,
-    /// None of the rooms has had it.
+    /// No room has ever had it, so sending makes it public.
+    Unshared,
+    /// Only earlier rooms have had it.
     Unsent,
     /// A room has had it, or was sent it, and does not show it. Somebody may have meant that.
     Removed,
@@ -72,6 +78,10 @@ impl Rooms {
         self.own.as_ref().is_some_and(|own| own.followed)
     }
 
+    fn shares_past(&self) -> bool {
+        self.own.as_ref().is_some_and(|own| own.followed && own.shares_past())
+    }
+
     fn order(&self) -> Option<Order> {
         self.own.as_ref()?.order
     }
@@ -87,7 +97,7 @@ impl Rooms {
     }
 
     fn standing(&self, publication: Option<&Publication>, evidence: Option<Evidence>) -> Standing {
-        use PublicationState::{Blocked, Forwarded, Pending, RejectedPermanent};
+        use PublicationState::{Blocked, Forwarded, NotRequested, Pending, RejectedPermanent};
         // The first release did not note the room, and knew of only one.
         let went_to = |room: &Room, publication: &Publication| match &publication.message {
             Some(id) => room.room_id.as_ref() == Some(id),
@@ -100,7 +110,8 @@ impl Rooms {
             (Some(RejectedPermanent), _) | (_, Some(Evidence::Present)) => Standing::Settled,
             (Some(Pending), _) => Standing::Waiting,
             (Some(Blocked), _) => Standing::Parked,
-            (_, None) if !was_sent => Standing::Unsent,
+            (None | Some(NotRequested), None) => Standing::Unshared,
+            (_, None | Some(Evidence::Former)) if !was_sent => Standing::Unsent,
             _ if self.reads => Standing::Removed,
             _ => Standing::Settled,
         }
@@ -120,7 +131,7 @@ impl From<StoreError> for Halt {
 }
 
 /// Records of a page that are not settled, in order.
-type Unsettled = Vec<(Position, Key, Standing)>;
+type Unsettled = Vec<(Position, Key, Standing, RecordId)>;
 
 /// What going through a topic has come to so far.
 #[derive(Default)]
@@ -130,6 +141,7 @@ struct Pass {
     first: Option<Position>,
     /// The first that waits for the operator.
     missing: Option<Position>,
+    missing_id: Option<RecordId>,
     /// What is left of the order, once it has met a pending record.
     rest: Option<Order>,
 }
@@ -138,7 +150,7 @@ impl Pass {
     /// Notes `unsettled`, and returns those that are to be sent.
     fn choose(&mut self, rooms: &Rooms, unsettled: &Unsettled) -> Vec<Key> {
         let mut chosen = Vec::new();
-        for &(place, key, standing) in unsettled {
+        for &(place, key, standing, id) in unsettled {
             self.first.get_or_insert(place);
             let covers = |order: &Order| (order.done + 1..=order.through).contains(&place);
             match (standing, rooms.order().filter(|order| self.rest.is_none() && covers(order))) {
@@ -147,8 +159,10 @@ impl Pass {
                 }
                 (Standing::Settled | Standing::Waiting | Standing::Parked, _) => {}
                 (Standing::Unsent, None) if rooms.is_followed() => chosen.push(key),
+                (Standing::Unshared, None) if rooms.shares_past() => chosen.push(key),
                 (_, Some(_)) => chosen.push(key),
-                (_, None) => self.missing = self.missing.or(Some(place)),
+                (_, None) if self.missing.is_some() => {}
+                (_, None) => (self.missing, self.missing_id) = (Some(place), Some(id)),
             }
         }
         chosen
@@ -228,8 +242,11 @@ impl Comparer<'_> {
         let basis = rooms.basis();
         let compared = rooms.own.as_ref().map(|own| &own.compared).filter(|one| one.basis == basis);
         let start = compared.map_or(0, |compared| compared.through);
-        let last = last.filter(|last| last.basis == basis && rooms.order().is_none());
-        let Pass { reached, first, missing, rest } =
+        let shares_past = rooms.shares_past();
+        let last = last.filter(|last| {
+            last.basis == basis && last.shares_past == shares_past && rooms.order().is_none()
+        });
+        let Pass { reached, first, missing, missing_id, rest } =
             self.go_through(topic, &rooms, start, last, busy).await?;
         let through = first.map_or(reached, |first| first - 1);
         if let Some(own) = rooms.own.filter(|own| through != start || own.order != rest) {
@@ -237,7 +254,7 @@ impl Comparer<'_> {
             let change = Change::Compared { compared, obeyed: own.order, rest };
             ledger.change(own.number, change, clock.now()).await?;
         }
-        Ok(first.map(|first| Open { basis, first, missing, reached }))
+        Ok(first.map(|first| Open { basis, first, missing, missing_id, shares_past, reached }))
     }
 
     /// Deals with the records past `start`.
@@ -253,8 +270,9 @@ impl Comparer<'_> {
         let intent =
             Intent { salt: Some(b64::encode(random_bytes::<9>())), ..self.context.intent() };
         let reported = last.as_ref().and_then(|last| last.missing);
-        let is_reported =
-            |one: &(Position, Key, Standing)| Some(one.0) == reported && one.2 == Standing::Removed;
+        let is_reported = |one: &(Position, Key, Standing, RecordId)| {
+            Some(one.0) == reported && one.2 == Standing::Removed
+        };
         let mut pass = Pass { reached: start, ..Pass::default() };
         // In a topic that is not followed, nothing is sent, and one missing record makes the report.
         while pass.missing.is_none() || rooms.is_followed() {
@@ -300,9 +318,9 @@ impl Comparer<'_> {
         let publications = HashMap::<Key, Publication>::from_iter(publications);
         let evidence = self.context.rooms.evidence(&rooms.all, &ids).await?;
         let judged = page.iter().zip(&ids).map(|(Listed { place, key, .. }, id)| {
-            (*place, *key, rooms.standing(publications.get(key), evidence.get(id).copied()))
+            (*place, *key, rooms.standing(publications.get(key), evidence.get(id).copied()), *id)
         });
-        Ok(judged.filter(|(.., standing)| *standing != Standing::Settled).collect())
+        Ok(judged.filter(|(.., standing, _)| *standing != Standing::Settled).collect())
     }
 
     /// A record that was just sent looks removed until its event has been read back.
@@ -312,8 +330,9 @@ impl Comparer<'_> {
         page: &[Listed],
         unsettled: &mut Unsettled,
     ) -> Result<(), Halt> {
-        let is_removed =
-            |(.., standing): &(Position, Key, Standing)| *standing == Standing::Removed;
+        let is_removed = |(.., standing, _): &(Position, Key, Standing, RecordId)| {
+            *standing == Standing::Removed
+        };
         let own = rooms.own.as_ref().filter(|own| own.joined && unsettled.iter().any(is_removed));
         let Some(own) = own else { return Ok(()) };
         // The room's visits report a homeserver that keeps failing.

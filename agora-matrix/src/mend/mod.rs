@@ -10,7 +10,7 @@ mod visits;
 
 use std::collections::BTreeMap;
 
-use agora_core::Topic;
+use agora_core::{RecordId, Topic};
 
 pub(crate) use self::comparison::Comparer;
 use self::comparison::Open;
@@ -56,8 +56,8 @@ impl Findings {
         lasting.map(|(check, (_, cause))| (*check, cause.as_str()))
     }
 
-    /// The topics whose missing records wait for the operator.
-    pub(crate) fn reported(&self) -> impl Iterator<Item = &Topic> {
-        self.open.iter().filter(|(_, open)| open.missing.is_some()).map(|(topic, _)| topic)
+    /// The topics whose missing records wait for the operator, each with the first of those.
+    pub(crate) fn reported(&self) -> impl Iterator<Item = (&Topic, RecordId)> {
+        self.open.iter().filter_map(|(topic, open)| Some((topic, open.missing_id?)))
     }
 }

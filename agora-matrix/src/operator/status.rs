@@ -7,7 +7,7 @@ use agora_core::Cause::{
     RecordsMissing, ReplicationIncomplete, StoreFailing, TransportAtLimit, TransportUnreachable,
 };
 use agora_core::ports::{Gauge, StoreError, TransportReport};
-use agora_core::{Topic, Trouble};
+use agora_core::{RecordId, Topic, Trouble};
 use jiff::Timestamp;
 
 use super::report::shown_state;
@@ -59,9 +59,10 @@ pub(super) async fn status(context: &Context) -> Result<(MatrixStatus, Vec<Troub
     troubles.extend(unfinished(context, connected));
     let (missing_topics, missing) = {
         let findings = context.findings.lock();
-        (findings.reported().count(), findings.reported().take(NAMED).cloned().collect::<Vec<_>>())
+        let named = || findings.reported().take(NAMED);
+        troubles.extend(named().map(missing_records));
+        (findings.reported().count(), named().map(|(topic, _)| topic.clone()).collect())
     };
-    troubles.extend(missing.iter().map(missing_records));
     troubles.extend((missing_topics > NAMED).then(|| {
         RecordsMissing.because(format!(
             "{} more topic(s) have records that no room carries; \
@@ -87,7 +88,7 @@ pub(super) async fn status(context: &Context) -> Result<(MatrixStatus, Vec<Troub
 }
 
 /// The command is for pasting into a shell, and a stranger may have chosen the key.
-fn missing_records(topic: &Topic) -> Trouble {
+fn missing_records((topic, first): (&Topic, RecordId)) -> Trouble {
     let key = topic.as_str();
     let pattern = key.find('*').map_or(key, |star| &key[..=star]);
     let is_plain = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "/_.:-".contains(c));
@@ -95,8 +96,9 @@ fn missing_records(topic: &Topic) -> Trouble {
         if is_plain { pattern.to_owned() } else { format!("'{}'", pattern.replace('\'', r"'\''")) };
     let end_of_options = if pattern.starts_with('-') { "-- " } else { "" };
     RecordsMissing.because(format!(
-        "{topic} has records that no room carries; make them public with \
-         `agora admin matrix publish {end_of_options}{word}`, or hide them"
+        "{topic} has records that no room carries, the first of them {first}; unless they were kept \
+         back or removed on purpose, make them public with \
+         `agora admin matrix publish {end_of_options}{word}`, or else hide them or forget the topic"
     ))
 }
 

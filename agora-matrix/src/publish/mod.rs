@@ -11,6 +11,7 @@ mod stitch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agora_core::Record;
 use agora_core::forwarding::{Courier, Reply, Setback, Terms};
 use agora_core::ports::PublicationState::{self, Blocked, Forwarded, Pending, RejectedPermanent};
 use agora_core::ports::{Outgoing, Publication, StoreError, UPSTREAM};
@@ -61,8 +62,13 @@ impl Courier for Publisher {
             Ok(attempt) => attempt,
             Err(reason) => return Ok(reply(&records[..1], Verdict::Block(reason))),
         };
-        if !room.is_some_and(|room| room.written && room.followed) {
-            context.follow(topic, Interest::Written).await?;
+        let is_written = room.as_ref().is_some_and(|room| room.written && room.followed);
+        if !is_written || room.is_some_and(|room| room.keeps_past) {
+            if records.iter().any(opens_its_topic) {
+                context.follow(topic, Interest::Written).await?;
+            } else if !is_written {
+                context.follow(topic, Interest::Retracted).await?;
+            }
         }
         // After a refusal, the likeliest cause is that the account is no longer a member.
         let is_ready =
@@ -83,6 +89,13 @@ impl Courier for Publisher {
             Err(cause) => Ok(self.stay_outside(first, attempt, cause)),
         }
     }
+}
+
+/// Whether it is a client's write that does more than take something back.
+fn opens_its_topic(record: &Outgoing) -> bool {
+    let is_repair = record.intent.parse().is_ok_and(|intent: Intent| intent.salt.is_some());
+    let retracts = |record: Record| record.is_withdrawal() || record.is_marker();
+    !is_repair && !Record::parse(&record.author_bytes).is_ok_and(retracts)
 }
 
 impl Publisher {

@@ -29,7 +29,8 @@ impl Arrival {
     ) -> Self {
         let room_id = room.room_id.clone().unwrap_or_default();
         let mut batch = Batch { room: room.number, room_id, page_of, ..Batch::default() };
-        let blocked = context.blocked_senders.lock().clone();
+        let (following, own) = (context.rooms.following(), context.contact.state().user_id);
+        let own = own.unwrap_or_default();
         let mut carriers = VecDeque::new();
         for mut event in events {
             if event.prev_events.is_none() {
@@ -41,21 +42,25 @@ impl Arrival {
                 ("m.room.encryption", Some("")) => batch.blocked = Some(encrypted(&batch.room_id)),
                 ("m.room.power_levels", Some("")) if batch.page_of.is_none() => {
                     let levels = serde_json::from_str(event.content.get()).unwrap_or_default();
-                    let own = context.contact.state().user_id.unwrap_or_default();
                     batch.controllers = Some(controllers(&levels, &own));
                 }
                 ("m.room.redaction", _) => {
                     batch.redacted.extend(event.redacts.as_str().map(str::to_owned));
                 }
-                (kind, _) if room.is_directory() => {
-                    if kind == ANNOUNCEMENT && !blocked.iter().any(|one| one.covers(&event.sender))
-                    {
-                        let topics = topics_in(&event.content);
-                        let named = (!topics.is_empty()).then_some((event.depth, event.id));
-                        batch.first = batch.first.take().into_iter().chain(named).min();
-                        batch.announced.extend(topics);
+                (ANNOUNCEMENT, _) if room.is_directory() => {
+                    let topics = topics_in(&event.content);
+                    if event.sender == own {
+                        batch.announced_by_us.extend_from_slice(&topics);
                     }
+                    if let Some(blocked) = following.blocking(&event.sender) {
+                        batch.shunned.push(blocked.clone());
+                        continue;
+                    }
+                    let named = (!topics.is_empty()).then_some((event.depth, event.id));
+                    batch.first = batch.first.take().into_iter().chain(named).min();
+                    batch.announced.extend(topics);
                 }
+                _ if room.is_directory() => {}
                 (kind, _) => {
                     let version = CarrierVersion::of_event_type(kind);
                     carriers.extend(version.map(|version| (version, event)));

@@ -9,15 +9,14 @@ use super::arrival::Arrival;
 use crate::blocking::off_the_runtime;
 use crate::carrier::{CarrierVersion, Envelope, bundle, is_redacted, unpack};
 use crate::client::Event;
-use crate::config::Sender;
 use crate::context::Context;
-use crate::rooms::{Batch, Carrier, CarrierEvent, KeptCarrier, Reason, Refused};
+use crate::rooms::{Batch, Carrier, CarrierEvent, Following, KeptCarrier, Reason, Refused};
 use crate::text::excerpt;
 
 /// Records and decisions that will commit together.
 pub(crate) struct Intake {
     relay: Arc<Relay>,
-    blocked: Arc<[Sender]>,
+    following: Arc<Following>,
     records: Vec<Admitted>,
     batches: Vec<Batch>,
     /// How many envelopes it holds, and their bytes.
@@ -31,9 +30,9 @@ impl Intake {
         relay: &Arc<Relay>,
         fill: impl FnOnce(&mut Self) -> T + Send + 'static,
     ) -> (Self, T) {
-        let (relay, blocked) = (Arc::clone(relay), context.blocked_senders.lock().clone());
+        let (relay, following) = (Arc::clone(relay), context.rooms.following());
         let mut intake =
-            Self { relay, blocked, records: Vec::new(), batches: Vec::new(), size: (0, 0) };
+            Self { relay, following, records: Vec::new(), batches: Vec::new(), size: (0, 0) };
         off_the_runtime(move || {
             let result = fill(&mut intake);
             (intake, result)
@@ -88,7 +87,7 @@ impl Intake {
         let (id, sender) = (event.id.clone(), excerpt(&event.sender));
         batch.intact.extend((!is_redacted(&event.content)).then(|| id.clone()));
         let whole = CarrierEvent { id, sender, version, relay_id: None, hops: 0, line: None };
-        if let Err(refused) = self.check_sender(&event.sender) {
+        if let Err(refused) = self.check_sender(&event.sender, batch) {
             batch.carriers.push(Carrier { event: whole, envelope: None, decision: Err(refused) });
             return;
         }
@@ -111,8 +110,9 @@ impl Intake {
         }
     }
 
-    fn check_sender(&self, sender: &str) -> Result<(), Refused> {
-        if self.blocked.iter().any(|blocked| blocked.covers(sender)) {
+    fn check_sender(&self, sender: &str, batch: &mut Batch) -> Result<(), Refused> {
+        if let Some(blocked) = self.following.blocking(sender) {
+            batch.shunned.push(blocked.clone());
             let reason =
                 Reason::new("matrix-sender-blocked", "matrix_blocked_senders names its sender");
             return Err(Refused { deferred: false, reason });
@@ -124,11 +124,12 @@ impl Intake {
     pub(crate) fn reconsider(&mut self, topic: &Topic, kept: KeptCarrier) {
         let KeptCarrier { room, room_id, event, refused, envelope, .. } = kept;
         let (Some(bytes), Some(refused)) = (&envelope, refused) else { return };
-        let decision =
-            self.check_sender(&event.sender).and_then(|()| self.decide(topic, bytes, event.hops));
+        let mut batch = Batch { room, room_id, ..Batch::default() };
+        let decision = (self.check_sender(&event.sender, &mut batch))
+            .and_then(|()| self.decide(topic, bytes, event.hops));
         if decision != Err(refused) {
-            let carriers = vec![Carrier { event, envelope, decision }];
-            self.batches.push(Batch { room, room_id, carriers, ..Batch::default() });
+            batch.carriers.push(Carrier { event, envelope, decision });
+            self.batches.push(batch);
         }
     }
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{
-    ANNOUNCED, AUDIT, ROOMS, SUMMARY, SUMMARY_KEY, audit_key, decode, encode, keys_beginning,
-    number_key,
+    ANNOUNCED, ANNOUNCED_BY_US, AUDIT, ROOMS, SUMMARY, SUMMARY_KEY, audit_key, decode, encode,
+    keys_beginning, number_key,
 };
 use super::room::{Absence, Room};
 use crate::wire::{AuditEntry, Hold, RoomCounts, RoomFilter, RoomNumber, RoomState};
@@ -176,7 +176,8 @@ impl Book {
         // What a directory announces is learnt anew with each reading.
         for room in rooms.values().filter(|room| room.is_directory()) {
             if self.room(room.number).is_some_and(|before| before.reading != room.reading) {
-                edits.push(Edit::Remove(ANNOUNCED, keys_beginning(room.number, "")));
+                let forget = |space| Edit::Remove(space, keys_beginning(room.number, ""));
+                edits.extend([ANNOUNCED, ANNOUNCED_BY_US].map(forget));
             }
         }
         let changed = rooms.values().filter(|room| self.room(room.number) != Some(room));

@@ -24,6 +24,8 @@ const PROBES_AT_A_VISIT: usize = 8;
 /// What the sources say of a record, the weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Evidence {
+    /// Only a room that the alias no longer names has had it.
+    Former,
     /// A room had it, and no longer does.
     Lost,
     /// A room has it.
@@ -86,12 +88,15 @@ fn note(ids: &mut Vec<String>, id: &str) {
     }
 }
 
-/// What `note` of [`EVENTS`] says, if it is that of a source in `room` as it is now bound.
+/// What `note` of [`EVENTS`] says, if it is that of a source in `room`.
 fn evidence(room: &Room, note: &Note) -> Result<Option<Evidence>, StoreError> {
-    let Entry { reading, .. } = decode(note)?;
     let is_here = split_key(&note.key).is_some_and(|(number, _)| number == room.number);
-    let evidence = if reading < room.reading { Evidence::Lost } else { Evidence::Present };
-    Ok((is_here && note.record.is_some() && reading >= room.bound_at).then_some(evidence))
+    let evidence = match decode(note)? {
+        Entry { reading, .. } if reading < room.bound_at => Evidence::Former,
+        Entry { reading, .. } if reading < room.reading => Evidence::Lost,
+        _ => Evidence::Present,
+    };
+    Ok((is_here && note.record.is_some()).then_some(evidence))
 }
 
 impl Ledger {

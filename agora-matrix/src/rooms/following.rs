@@ -9,8 +9,10 @@ use jiff::Timestamp;
 use super::announced::DIRECTORY;
 use super::book::Draft;
 use super::room::{Order, Room};
+use crate::config::Sender;
 
 /// What the configuration says to follow.
+#[derive(Default)]
 pub(crate) struct Following {
     /// The server names under which each topic has a room, each once. The first is written to.
     pub(crate) domains: Vec<String>,
@@ -20,13 +22,17 @@ pub(crate) struct Following {
     pub(crate) patterns: Vec<TopicPattern>,
     /// Whether topics that were only read stay followed.
     pub(crate) keep_read: bool,
+    /// Whose events are rejected.
+    pub(crate) blocked: Vec<Sender>,
 }
 
 /// Why a topic is followed, besides being named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Interest {
-    /// A client wrote to it. Only this brings back a topic that was forgotten.
+    /// A client wrote to it. Only this and the next bring back a topic that was forgotten.
     Written,
+    /// A client wrote a withdrawal or a marker there, which must travel and publish nothing else.
+    Retracted,
     /// The relay has something of its own to send there, or had before it was restored.
     Mending,
     /// It was found, and matches a pattern.
@@ -41,6 +47,11 @@ impl Following {
         travels && self.patterns.iter().any(|pattern| pattern.matches(topic))
     }
 
+    /// The entry that blocks `user`.
+    pub(crate) fn blocking(&self, user: &str) -> Option<&Sender> {
+        self.blocked.iter().find(|blocked| blocked.covers(user))
+    }
+
     /// Others' directories are of use only to a pattern.
     fn domains_of(&self, topic: &Topic) -> &[String] {
         let is_alone = *topic == *DIRECTORY && self.patterns.is_empty();
@@ -53,6 +64,7 @@ impl Following {
 
     fn fit(&self, room: &mut Room, now: Timestamp) {
         room.listed = self.lists(room);
+        room.note_shunned(Vec::new(), &self.blocked, now);
         let matters = room.listed || room.written || (self.keep_read && room.read_at.is_some());
         let is_wanted = matters && room.forgotten_at.is_none();
         // Sync passes over a room that is set aside, so it is read anew on its return.
@@ -76,6 +88,7 @@ impl Draft<'_> {
                     let room = self.add(topic, domain, now);
                     for other in book.rooms_of(topic) {
                         room.written |= other.written;
+                        room.keeps_past |= other.keeps_past;
                         room.listed |= other.listed;
                         room.read_at = room.read_at.max(other.read_at);
                         room.forgotten_at = room.forgotten_at.max(other.forgotten_at);
@@ -116,7 +129,7 @@ impl Draft<'_> {
         let book = self.book;
         let is_forgotten = book.rooms_of(topic).any(|room| room.forgotten_at.is_some());
         match interest {
-            Interest::Written => self.remember(topic, following, now),
+            Interest::Written | Interest::Retracted => self.remember(topic, following, now),
             Interest::Found if !following.matches(topic) => return,
             _ if is_forgotten => return,
             _ => {}
@@ -142,9 +155,17 @@ impl Draft<'_> {
                 room.due_at = room.due_at.min(Some(now));
             }
             room.followed = true;
+            let was_shared = room.listed || room.written;
             match interest {
-                Interest::Written => room.written = true,
-                Interest::Mending => (room.written, room.mending) = (true, true),
+                Interest::Written => (room.written, room.keeps_past) = (true, false),
+                Interest::Retracted => {
+                    room.keeps_past |= !was_shared;
+                    room.written = true;
+                }
+                Interest::Mending => {
+                    room.keeps_past |= !was_shared && room.read_at.is_some();
+                    (room.written, room.mending) = (true, true);
+                }
                 Interest::Found => room.listed = true,
                 Interest::Read { .. } => room.read_at = Some(now),
             }

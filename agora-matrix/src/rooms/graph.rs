@@ -13,10 +13,13 @@ use agora_core::ports::{Edit, Note};
 use agora_core::{Outcome, Topic};
 use jiff::Timestamp;
 
+use super::announced::By;
 use super::book::Draft;
 use super::carriers::{self, Carrier};
+use super::following::Following;
 use super::layout::{SEEN, seen_key};
 use super::room::{Change, Missing, Progress, Reason, Room, Walk};
+use crate::config::Sender;
 use crate::text::excerpt;
 use crate::wire::{RoomNumber, WalkKind};
 
@@ -57,6 +60,9 @@ pub(crate) struct Batch {
     pub(crate) redacted: Vec<String>,
     /// In a directory, the topics that they name.
     pub(crate) announced: Vec<Topic>,
+    pub(crate) announced_by_us: Vec<Topic>,
+    /// The entries of `matrix_blocked_senders` for which some were turned down.
+    pub(crate) shunned: Vec<Sender>,
     /// Who controls the room from now on, if they change that.
     pub(crate) controllers: Option<Vec<String>>,
     pub(crate) progress: Option<Progress>,
@@ -69,6 +75,8 @@ pub(crate) struct Batch {
 pub(super) struct Facts {
     /// Those of the [named](Batch::named) events that were seen.
     pub(super) seen: HashSet<(RoomNumber, String)>,
+    /// Those of the announced topics that were announced before.
+    pub(super) announced: HashSet<(RoomNumber, Topic)>,
     pub(super) carriers: carriers::Facts,
 }
 
@@ -77,7 +85,8 @@ impl Batch {
     pub(crate) fn split_off_carriers(&mut self) -> Self {
         let (carriers, intact) =
             (std::mem::take(&mut self.carriers), std::mem::take(&mut self.intact));
-        Self { room: self.room, room_id: self.room_id.clone(), carriers, intact, ..Self::default() }
+        let (room_id, shunned) = (self.room_id.clone(), self.shunned.clone());
+        Self { room: self.room, room_id, carriers, intact, shunned, ..Self::default() }
     }
 
     /// Drops what has no bearing on `room` as it now stands. Do this before looking up the facts.
@@ -115,6 +124,7 @@ impl Draft<'_> {
         batches: Vec<Batch>,
         mut facts: Facts,
         outcomes: &[Outcome],
+        following: &Following,
         now: Timestamp,
     ) {
         let mut outcomes = outcomes.iter();
@@ -124,7 +134,8 @@ impl Draft<'_> {
             self.edits.extend(shelved);
             trace(self.edit(room), &batch, &facts.seen, now);
             self.edit(room).landmarks.take_in(&batch);
-            self.announce(room, &batch.announced, now);
+            self.announce(room, &batch.announced, &mut facts.announced, now);
+            batch.announced_by_us.iter().for_each(|topic| self.note_announced(room, By::Us, topic));
             let is_bound = room.room_id.as_ref() == Some(&batch.room_id);
             let reading = if is_bound { self.edit(room).reading } else { 0 };
             for event_id in &batch.intact {
@@ -137,6 +148,8 @@ impl Draft<'_> {
                     carriers::Origin { room, room_id: &batch.room_id, reading, is_traced, now };
                 self.keep(carrier, origin, &mut outcomes, &mut facts.carriers);
             }
+            // The list may have been reloaded since they were judged.
+            self.edit(room).note_shunned(batch.shunned, &following.blocked, now);
             if let Some(controllers) = batch.controllers {
                 self.edit(room).controllers = controllers;
             }

@@ -25,6 +25,8 @@ pub(super) const REJECTED: &str = "matrix.rejected";
 pub(super) const DEFERRED: &str = "matrix.deferred";
 /// Empty notes, by a directory's room and the topic that it announces.
 pub(super) const ANNOUNCED: &str = "matrix.announced";
+/// The same, for those that this relay's account has announced.
+pub(super) const ANNOUNCED_BY_US: &str = "matrix.announced-by-us";
 /// What the bundles that may be under way hold, by room and the key of their first record.
 pub(super) const FROZEN: &str = "matrix.frozen";
 /// The audit trail, newest first.

@@ -14,6 +14,7 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, OwnedMutexGuard, oneshot};
 
+use super::announced::By;
 use super::book::{Book, Draft};
 use super::carriers::{self, Entry, KeptCarrier, Known, MAX_REJECTED, Pointer, Standing};
 use super::following::{Following, Interest};
@@ -260,9 +261,10 @@ impl Ledger {
         }
         let facts = self.look_up(&batches).await?;
         let (book, (tell, told)) = (Arc::clone(&self.book), oneshot::channel());
+        let following = self.following();
         let checkpoint: Checkpoint = Box::new(move |outcomes| {
             let (edits, ()) = book.read().draft(|draft| {
-                draft.take_in(batches, facts, outcomes, now);
+                draft.take_in(batches, facts, outcomes, &following, now);
                 draft.summary.sync_token = sync_token.or(draft.summary.sync_token.take());
             });
             let _ = tell.send(edits.clone());
@@ -283,6 +285,11 @@ impl Ledger {
             for id in named {
                 if self.was_seen(batch.room, id).await? {
                     facts.seen.insert((batch.room, id.clone()));
+                }
+            }
+            for topic in &batch.announced {
+                if self.is_announced(batch.room, By::Anyone, topic).await? {
+                    facts.announced.insert((batch.room, topic.clone()));
                 }
             }
             let events: HashSet<_> = batch.carriers.iter().map(|one| &one.event.id).collect();

@@ -19,7 +19,7 @@ mod room;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::announced::{DIRECTORY, MAX_ANNOUNCED};
+pub(crate) use self::announced::{By, DIRECTORY, MAX_ANNOUNCED};
 pub(crate) use self::carriers::{Carrier, CarrierEvent, KeptCarrier, MAX_DEFERRED, Refused};
 pub(crate) use self::evidence::Evidence;
 pub(crate) use self::following::{Following, Interest};

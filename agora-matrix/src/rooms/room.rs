@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::announced::DIRECTORY;
 use super::evidence::Landmarks;
 use crate::backoff::credible;
+use crate::config::Sender;
 use crate::wire::{Hold, HoldKind, RoomAction, RoomNumber, RoomState, WalkKind};
 
 /// Beyond this many unread spans, the newest grows instead.
@@ -103,6 +104,12 @@ pub(crate) struct Room {
     /// In a directory: how many names this reading has met.
     #[serde(default)]
     pub(crate) announced: u64,
+    /// It is `written` only for a withdrawal, a marker or a repair, which is no order to share it.
+    #[serde(default)]
+    pub(crate) keeps_past: bool,
+    /// The entries of `matrix_blocked_senders` for which events of it were turned down.
+    #[serde(default)]
+    pub(super) shunned: Vec<Sender>,
 }
 
 /// Why no room was made for an alias that names none.
@@ -268,6 +275,8 @@ impl Room {
             compared: Compared::default(),
             controllers: Vec::new(),
             announced: 0,
+            keeps_past: false,
+            shunned: Vec::new(),
         }
     }
 
@@ -315,6 +324,25 @@ impl Room {
     pub(crate) fn is_on_show(&self) -> bool {
         use RoomState::{Blocked, Held, Stalled};
         self.followed && (!self.is_directory() || matches!(self.state(), Blocked | Held | Stalled))
+    }
+
+    /// Whether records that no room has ever had are sent without an order.
+    pub(crate) fn shares_past(&self) -> bool {
+        self.listed || (self.written && !self.keeps_past)
+    }
+
+    /// Adds `more` to the shunned. If one of those is no longer `blocked`, the room is read anew,
+    /// since nothing of their events was kept.
+    pub(super) fn note_shunned(&mut self, more: Vec<Sender>, blocked: &[Sender], now: Timestamp) {
+        for sender in more {
+            if !self.shunned.contains(&sender) {
+                self.shunned.push(sender);
+            }
+        }
+        let is_let_in = self.shunned.extract_if(.., |one| !blocked.contains(one)).count() > 0;
+        if is_let_in && self.joined {
+            self.read_whole(now);
+        }
     }
 
     pub(super) fn is_only_read(&self) -> bool {

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
-use agora_core::VerifiedRecord;
 use agora_core::plan::Action;
-use agora_core::ports::PublicationState;
+use agora_core::ports::{Clock, PublicationState, TopicUse, Transport};
+use agora_core::{Draft, SecretKey, VerifiedRecord};
 use agora_matrix::{Role, RoomState};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -278,4 +278,51 @@ async fn an_order_sends_what_a_room_lost_while_it_was_not_followed() {
     bench.server.delete_alias(&topic("a"));
     assert_eq!(bench.order("publish", "a").await, 1);
     comes_to_carry(&bench, "a", &records).await;
+}
+
+/// A cache that had two records of "a" before it had a homeserver, and has reported them.
+async fn with_a_past() -> (Bench, [VerifiedRecord; 2]) {
+    let bench = Bench::idle_in(TempDir::new().unwrap(), |setup| setup.stands_alone = true).await;
+    let past = [bench.submit("a").await, bench.submit("a").await];
+    let bench = bench
+        .restart(|setup| {
+            watchful(&[])(setup);
+            (setup.stands_alone, setup.config.role) = (false, Role::Cache);
+        })
+        .await;
+    reports(&bench, &["a"]).await;
+    assert!(bench.status().await.attention.concat().contains(&past[0].id().to_string()));
+    (bench, past)
+}
+
+#[tokio::test]
+async fn a_read_publishes_no_past_though_a_new_room_gets_what_the_old_one_had() {
+    let (bench, _) = with_a_past().await;
+    let public = bench.published_elsewhere("a", 1);
+    bench.matrix.notice(&topic("a"), TopicUse::Read);
+    bench.receives(&public).await;
+    rounds(&bench).await;
+    bench.server.delete_alias(&topic("a"));
+    comes_to_carry(&bench, "a", &public).await;
+    rounds(&bench).await;
+    reports(&bench, &["a"]).await;
+    assert_eq!(bench.server.loads(&topic("a")).len(), 1);
+}
+
+#[tokio::test]
+async fn a_withdrawal_travels_without_the_past_and_another_write_takes_that_along() {
+    let (bench, past) = with_a_past().await;
+    bench.order("forget", "a").await;
+    reports(&bench, &[]).await;
+    let draft = Draft::withdrawal(&topic("a"), &[past[0].id()], None);
+    let mut sent = vec![draft.sign(&SecretKey::generate(), bench.clock.now()).unwrap()];
+    bench.offer(&sent[0]).await.unwrap();
+    comes_to_carry(&bench, "a", &sent).await;
+    reports(&bench, &["a"]).await;
+    rounds(&bench).await;
+    assert_eq!(bench.server.loads(&topic("a")).len(), 1);
+
+    sent.push(bench.submit("a").await);
+    comes_to_carry(&bench, "a", &[&sent[..], &past].concat()).await;
+    reports(&bench, &[]).await;
 }

@@ -97,3 +97,34 @@ async fn a_topic_is_announced_again_after_a_purge_or_a_redaction() {
         eventually(async || announcements(&bench).contains(&json!(["a"]))).await;
     }
 }
+
+#[tokio::test]
+async fn a_writer_announces_what_only_others_have_since_a_reader_may_block_those() {
+    let bench = Bench::start(watchful(&["*"])).await;
+    eventually(async || bench.status().await.connected).await;
+    let theirs = bench.published_elsewhere("a", 1);
+    announce(&bench, &json!(["a"]));
+    bench.receives(&theirs).await;
+    bench.publish("a", 1).await;
+    eventually(async || announcements(&bench).last() == Some(&json!([]))).await;
+    assert_eq!(announcements(&bench)[..2], [json!(["a"]), json!(["a"])]);
+}
+
+#[tokio::test]
+async fn what_a_blocked_sender_announced_is_found_once_it_is_let_in() {
+    let bench = Bench::start(|setup| {
+        watchful(&["*"])(setup);
+        setup.config.blocked_senders = vec!["spam.test".to_owned().try_into().unwrap()];
+    })
+    .await;
+    eventually(async || bench.status().await.connected).await;
+    let [hidden, open] = ["a", "b"].map(|key| bench.published_elsewhere(key, 1));
+    let content = json!({"topics": ["a"]});
+    let event = json!({"type": "org.orbiplex.agora.topics.v1", "sender": "@a:spam.test", "content": content});
+    bench.server.append(&topic(DIRECTORY), event);
+    announce(&bench, &json!(["b"]));
+    bench.receives(&open).await;
+    assert!(!bench.has(&hidden[0]).await);
+    bench.matrix.reload(&bench.setup.config.topics, &[]).await.unwrap();
+    bench.receives(&hidden).await;
+}

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use agora_core::b64;
 use agora_core::ports::{PublicationState, TopicUse, Transport};
-use agora_matrix::{Role, RoomAction, RoomFilter, RoomState};
+use agora_matrix::{Config, Role, RoomFilter, RoomState};
 use serde_json::json;
 
 use crate::fixture::{Bench, eventually, listing, topic};
@@ -189,7 +189,7 @@ async fn a_room_out_of_reach_is_reported_and_joined_once_it_is_back() {
 }
 
 #[tokio::test]
-async fn a_blocked_account_or_server_is_rejected_until_it_is_let_in_and_the_room_rescanned() {
+async fn a_blocked_account_or_server_is_rejected_until_it_is_let_in() {
     let blocked = ["@spam:good.test", "BAD.test"].map(|name| name.to_owned().try_into().unwrap());
     let bench = Bench::start(|setup| {
         listing(&["a"])(setup);
@@ -209,8 +209,11 @@ async fn a_blocked_account_or_server_is_rejected_until_it_is_let_in_and_the_room
         ["matrix-sender-blocked"; 2]
     );
 
-    bench.matrix.reload(&bench.setup.config.topics, &[]).await.unwrap();
-    bench.act(RoomAction::Rescan, "a").await.unwrap();
+    let Config { topics, blocked_senders, .. } = &bench.setup.config;
+    bench.matrix.reload(topics, &blocked_senders[1..]).await.unwrap();
+    bench.receives(&records[..1]).await;
+    assert!(!bench.has(&records[1]).await);
+    let bench = bench.restart(|setup| setup.config.blocked_senders.clear()).await;
     bench.receives(&records).await;
     assert_eq!(bench.status().await.counts.rejected_carriers, 0);
 }

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use agora_core::ports::Edit;
 
 use super::{NOW, complete};
+use crate::rooms::Following;
 use crate::rooms::book::Book;
 use crate::rooms::graph::{Batch, Facts, Link, MAX_MISSING, SHELF, SHELVES};
 use crate::rooms::layout::{ROOMS, SEEN, encode, seen_key};
@@ -39,7 +40,11 @@ impl Reader {
         let was_seen = |id: &str| (0..SHELVES).any(|n| self.seen.contains(&seen_key(1, n, id)));
         let seen = batch.named().filter(|(id, _)| was_seen(id)).map(|(id, _)| (1, id.clone()));
         let facts = Facts { seen: seen.collect(), ..Facts::default() };
-        for edit in self.book.draft(|draft| draft.take_in(vec![batch], facts, &[], NOW)).0 {
+        for edit in self
+            .book
+            .draft(|draft| draft.take_in(vec![batch], facts, &[], &Following::default(), NOW))
+            .0
+        {
             match edit {
                 Edit::Put(SEEN, note) => _ = self.seen.insert(note.key),
                 Edit::Remove(SEEN, keys) => self.seen.retain(|key| !keys.contains(key)),

@@ -1,4 +1,3 @@
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -68,8 +67,7 @@ async fn memory_follows_the_disk_when_the_caller_is_dropped_or_the_write_fails()
         let (reached, let_go) = Default::default();
         let state = Arc::new(Faulty { store, stores, answer, reached, let_go });
         let domains = vec!["a.test".to_owned()];
-        let (named, patterns) = (BTreeSet::new(), Vec::new());
-        let following = Arc::new(Following { domains, named, patterns, keep_read: false });
+        let following = Arc::new(Following { domains, ..Following::default() });
         let ledger = Ledger::open(state.clone(), following.clone(), NOW).await.unwrap();
         let rooms = || ledger.rooms(&RoomFilter::default());
 

@@ -230,6 +230,12 @@ impl Session {
             || self.client.request(Method::POST, &["operator", "matrix", route]).json(&order);
         let answer: Value = self.client.call_json(request).await?;
         let result: TopicResult = serde_json::from_value(answer["results"][0].clone())?;
+        if result.topics == 0 {
+            output::notice(
+                "no topic was chosen: local/ ones never are, and publish passes over protected ones, \
+                 and over forgotten ones that it does not name in full",
+            );
+        }
         self.print(&result, |result| format!("{} topic(s) {done}", result.topics))
     }
 
