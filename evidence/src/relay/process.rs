@@ -29,6 +29,13 @@ impl Process {
         measure::resident_bytes(self.pid).map(super::mebibytes)
     }
 
+    /// To files and sockets, since its start.
+    pub(super) fn written_bytes(&self) -> anyhow::Result<u64> {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.pid))?;
+        let written = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+        Ok(written.context("the kernel counts no writes")?.parse()?)
+    }
+
     pub(super) fn signal(&self, signal: Signal) -> anyhow::Result<()> {
         let pid = Pid::from_raw(self.pid.try_into()?).context("a process has the id 0")?;
         Ok(kill_process(pid, signal)?)

@@ -25,12 +25,20 @@ impl Bench {
         self.fill(&both, self.scale.of(HELD_AT_FIRST).max(100 * corpus::TOPICS)).await?;
         let (mut ingest, mut worst) =
             ([(); 2].map(|()| Series::default()), [(); 2].map(|()| Vec::new()));
+        let written = || both.each_ref().map(|one| one.process().written_bytes());
+        let before = written();
         for _ in self.rounds() {
             for (turn, contender) in both.iter().enumerate() {
                 let (sample, fewest) = self.long_round(contender).await?;
                 ingest[turn].0.push(sample);
                 worst[turn].push(fewest);
             }
+        }
+        let (after, count) = (written(), self.rounds().len() * self.scale.of(SINGLES));
+        let goals = [("today", Goal::AtMost(12.0)), ("the baseline", Goal::None)];
+        for ((before, after), (whose, goal)) in before.into_iter().zip(after).zip(goals) {
+            let each = real(after? - before?) / 1024.0 / real(count);
+            self.report.figure(&format!("KiB written for a record, {whose}"), &[each], goal);
         }
         let ask = |one: &Contender, number| one.page_request(&corpus::topic(number));
         let pages = self.read_rounds(&both, ask, 100).await?;

@@ -1,5 +1,6 @@
 //! The relay's benchmark.
 
+mod auditing;
 mod bare;
 mod baseline;
 mod contender;
@@ -72,6 +73,8 @@ enum Scenario {
     Page,
     /// The newest 20 of a topic, and of a tag
     Selections,
+    /// A full audit against an export
+    Audit,
     /// Ingest and pages beside an earlier build
     Baseline,
     /// An upgrade, and the dearest selections
@@ -124,6 +127,7 @@ impl Bench {
             Scenario::Joining => self.joining().await,
             Scenario::Page => self.page().await,
             Scenario::Selections => self.selections().await,
+            Scenario::Audit => self.audit().await,
             Scenario::Baseline => self.baseline().await,
             Scenario::Million => self.million().await,
             Scenario::Fanout => self.fanout().await,

@@ -208,9 +208,9 @@ impl Trial {
         };
         during(hoarding, watch.probe(&server)).await?;
         self.publish(&mut server.link().await?, TOPIC).await?;
-        let (memory, held) = (watch.memory_mib.get(), server.held().await?);
+        let (memory, records) = (watch.memory_mib.get(), server.held().await?);
         ensure!(memory <= MAX_MEMORY_MIB, "memory reached {memory:.0} MiB");
-        ensure!(held == before + 1, "it holds {held} records");
+        ensure!(records == before + 1, "it holds {records} records");
         Ok(format!("Memory peaked at {memory:.0} MiB, and a record was stored meanwhile."))
     }
 
