@@ -61,13 +61,6 @@ impl ArtifactId {
         Self(format!("{RANDOM_PREFIX}{}", hex::encode(crate::random_bytes::<16>())).into())
     }
 
-    /// The id that `key` gives a file of this `name`. To all others it looks random.
-    pub fn of_name(key: &SecretKey, subject: &VaultSubject, name: &str) -> Self {
-        let info = format!("agora-vault.artifact.v1 {subject} {}", crate::json::nfc(name));
-        let secret = derive(&key.0.to_bytes().into(), info.as_bytes());
-        Self(format!("{RANDOM_PREFIX}{}", hex::encode(&secret[..16])).into())
-    }
-
     /// Whether it has the form that [`Self::random`] gives.
     pub fn looks_random(&self) -> bool {
         self.0.strip_prefix(RANDOM_PREFIX).is_some_and(|rest| hex::decode(rest).is_ok())

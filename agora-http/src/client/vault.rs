@@ -48,11 +48,6 @@ impl Client {
 }
 
 impl VaultClient {
-    /// Whose vault it is.
-    pub fn subject(&self) -> &VaultSubject {
-        &self.subject
-    }
-
     /// Shows `passport` with each request, and proves that `key` is the one that it names.
     #[must_use]
     pub fn with_passport(self, passport: Passport, key: SecretKey) -> Self {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use agora_core::ports::Artifact;
 use agora_core::vault::{ArtifactId, Entry, FileSealer, Label, PART_BYTES, Plaintext};
-use agora_core::{Code, Digest, PublicKey};
+use agora_core::{Digest, PublicKey};
 use anyhow::{Context, ensure};
 
 use super::place::{Opened, Place, unless_missing};
@@ -80,12 +80,11 @@ impl Put {
             ),
             (given, _) => given.clone(),
         };
-        let first_id = self.first_id(opened, name.as_deref()).await?;
         let old = if self.replace { self.old(opened, name.as_deref()).await? } else { None };
         let label = old.as_ref().map(|old| self.inherited(opened, old)).transpose()?.flatten();
         let (old_name, old_readers) = label.map(|old| (old.name, old.readers)).unwrap_or_default();
 
-        let id = (self.id.as_ref().or(old.as_ref().map(Entry::artifact)).or(first_id.as_ref()))
+        let id = (self.id.as_ref().or(old.as_ref().map(Entry::artifact)))
             .map_or_else(ArtifactId::random, ArtifactId::clone);
         let kind = self.kind.as_deref().or(old.as_ref().map(Entry::kind)).unwrap_or(DEFAULT_KIND);
         let readers = with_readers(key, old_readers.iter().chain(&self.to));
@@ -110,21 +109,6 @@ impl Put {
                 Ok(None)
             })
             .await
-    }
-
-    /// Two that each find nothing to replace take the same id, so the relay refuses the second.
-    /// A file that was renamed since may have it.
-    async fn first_id(
-        &self,
-        opened: &Opened,
-        name: Option<&str>,
-    ) -> anyhow::Result<Option<ArtifactId>> {
-        let Some(name) = name.filter(|_| self.replace && self.id.is_none()) else {
-            return Ok(None);
-        };
-        let id = ArtifactId::of_name(opened.key()?, opened.vault.subject(), name);
-        let is_free = opened.vault.get(&id).await.is_err_and(|no| no.has_code(Code::NotFound));
-        Ok(is_free.then_some(id))
     }
 
     /// The entry to replace.

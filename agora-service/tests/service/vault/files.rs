@@ -151,26 +151,6 @@ fn a_file_that_would_be_torn_or_misnamed_is_not_stored() {
 }
 
 #[test]
-fn of_two_who_find_nothing_to_replace_the_second_is_refused() {
-    let (desk, _) = desk_with_keys();
-    let (_relay, _) = desk.serve(0, "--backend local-sqlite");
-    let mut slow = desk.agora(&format!("vault put - --name plan --replace --key a.pem {TOKEN}"));
-    slow.stdin(Stdio::piped());
-    let mut slow = Process::start(slow);
-    let mut input = slow.child.stdin.take().unwrap();
-    // More than a pipe holds, so it has looked for the old version by then.
-    input.write_all(&vec![0; 1 << 20]).unwrap();
-    desk.write("plan", "quick");
-    let id = desk.mine("put plan --replace");
-    drop(input);
-    slow.stderr.wait_for("vault_conflict");
-    assert_eq!(desk.mine("get plan"), "quick");
-
-    desk.mine(&format!("put plan --replace --id {id} --name renamed"));
-    assert_ne!(desk.mine("put plan --replace"), id);
-}
-
-#[test]
 fn readers_stay_through_a_replacement_until_they_are_removed() {
     let (desk, [alice, bob, carol]) = desk_with_keys();
     let (_relay, _) = desk.serve(0, "--backend local-sqlite");
