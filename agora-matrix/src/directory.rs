@@ -72,8 +72,10 @@ impl<'a> Announcer<'a> {
         let mut news = Vec::new();
         for (topic, by) in topics {
             let wanted = (topic.clone(), by);
+            let is_announced = |by| rooms.is_announced(directory.number, by, &topic);
             if self.known.1.contains(&wanted)
-                || rooms.is_announced(directory.number, by, &topic).await?
+                || is_announced(By::Us).await?
+                || is_announced(by).await?
             {
                 self.known.1.insert(wanted);
             } else if directory.announced < MAX_ANNOUNCED {

@@ -20,8 +20,6 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// The space that holds the followed topics. Were they forgotten at a restart, the mirror would go
 /// on serving what has since been withdrawn in them.
 const FOLLOWED: &str = "mirror.followed";
-/// The number of the last use of a topic that has had none since the start.
-const UNUSED: u64 = 0;
 
 pub(crate) struct Unlisted {
     pub(crate) most: usize,
@@ -116,8 +114,8 @@ impl Unlisted {
         let topics = topics
             .filter(|topic| relay.may_ask_for(topic) && !listed.interest.borrow().covers(topic));
         let State { followed, asked, .. } = &mut *self.state.lock();
-        *followed = topics.map(|topic| (topic, UNUSED)).collect();
-        asked.retain(|topic| followed.get_mut(topic).map(|used| *used += 1).is_none());
+        *followed = topics.map(|topic| (topic, 0)).collect();
+        asked.retain(|topic| !followed.contains_key(topic));
         peering.interest.send_replace(Arc::new(Interest::of_topics(followed.keys().cloned())));
         Ok(())
     }
@@ -133,24 +131,21 @@ impl Unlisted {
             .await
     }
 
-    /// Those without records or subscribers, and before them those that nobody has used since the
-    /// start. The last is the first to make way.
+    /// Those without records or subscribers, the longest unused last.
     async fn vacant(&self, relay: &Relay) -> Vec<Topic> {
         let mut followed: Vec<_> = {
             let state = self.state.lock();
             state.followed.iter().map(|(topic, used)| (*used, topic.clone())).collect()
         };
         followed.sort_unstable();
-        let (mut unused, mut vacant) = (Vec::new(), Vec::new());
-        for (used, topic) in followed.into_iter().rev() {
+        let mut vacant = Vec::new();
+        for (_, topic) in followed.into_iter().rev() {
             let held = relay.store().tally(&Cohort::Topic(topic.clone(), None)).await;
             if held.is_ok_and(|held| held.records == 0) && !relay.has_subscribers(&topic) {
                 vacant.push(topic);
-            } else if used == UNUSED {
-                unused.push(topic);
             }
         }
-        [unused, vacant].concat()
+        vacant
     }
 
     /// Gives the free places, and then those of `vacant` topics, to the latest that were asked for.

@@ -145,7 +145,7 @@ impl Listener {
                 Connection { server: server.clone(), peer, slot: slot.clone(), shutdown };
             let task = connections.spawn(connection.run(stream));
             if !is_placed {
-                lobby.enter(&slot, task.abort_handle());
+                lobby.enter(&slot, task).await;
             }
         }
         drop(socket);

@@ -5,13 +5,17 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use agora_core::{Claim, Claimant, Pool, PoolSize, Rank};
 use axum::http::HeaderMap;
-use tokio::task::AbortHandle;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout_at};
 
 const RESERVE: usize = 8;
 const LOBBY: usize = 16;
+/// Time enough to answer a request that came with its connection.
+const SHORTEST_STAY: Duration = Duration::from_millis(10);
 
 /// What a request's headers prove of their sender.
 pub type Ranking = Box<dyn Fn(&HeaderMap) -> Rank + Send + Sync>;
@@ -40,17 +44,33 @@ impl Places {
 
 /// The latest connections that found no place.
 #[derive(Default)]
-pub(super) struct Lobby(VecDeque<(Weak<OnceLock<Claim>>, AbortHandle)>);
+pub(super) struct Lobby(VecDeque<Guest>);
+
+struct Guest {
+    slot: Weak<OnceLock<Claim>>,
+    task: JoinHandle<()>,
+    since: Instant,
+}
 
 impl Lobby {
-    /// The oldest makes way, so that silent peers cannot keep out one who asks at once.
-    pub(super) fn enter(&mut self, slot: &ConnectionSlot, task: AbortHandle) {
-        self.0.retain(|(slot, _)| slot.upgrade().is_some_and(|slot| slot.get().is_none()));
-        if self.0.len() == LOBBY
-            && let Some((_, oldest)) = self.0.pop_front()
+    /// The oldest makes way, so that silent peers cannot keep out one who asks at once. It returns
+    /// only once that one's descriptor is free.
+    pub(super) async fn enter(&mut self, slot: &ConnectionSlot, task: JoinHandle<()>) {
+        self.0.retain(Guest::is_waiting);
+        self.0.push_back(Guest { slot: Arc::downgrade(&slot.0), task, since: Instant::now() });
+        if self.0.len() > LOBBY
+            && let Some(mut oldest) = self.0.pop_front()
+            && timeout_at(oldest.since + SHORTEST_STAY, &mut oldest.task).await.is_err()
+            && oldest.is_waiting()
         {
-            oldest.abort();
+            oldest.task.abort();
+            let _ = oldest.task.await;
         }
-        self.0.push_back((Arc::downgrade(&slot.0), task));
+    }
+}
+
+impl Guest {
+    fn is_waiting(&self) -> bool {
+        self.slot.upgrade().is_some_and(|slot| slot.get().is_none())
     }
 }

@@ -74,12 +74,9 @@ async fn topics_that_do_not_exist_make_way_and_a_lack_of_room_is_told() {
 }
 
 #[tokio::test]
-async fn an_unlisted_topic_is_followed_after_a_restart_until_another_needs_its_place() {
+async fn an_unlisted_topic_is_followed_after_a_restart_and_keeps_its_place() {
     let upstream = TestRelay::start().await;
-    let [id, other] = upstream.publish_all([comment("asked", 0), comment("other", 1)]).await[..]
-    else {
-        unreachable!()
-    };
+    let id = upstream.publish(comment("asked", 0)).await;
     let mirror = TestRelay::with(mirroring(upstream.address)).await;
     mirror.read("topics/asked/records").await;
     arrival(&mirror, id).await;
@@ -89,7 +86,7 @@ async fn an_unlisted_topic_is_followed_after_a_restart_until_another_needs_its_p
     arrival(&mirror, withdrawal).await;
     assert_eq!(answer(mirror.get(&format!("records/{id}"))).await.0, 410);
     mirror.read("topics/other/records").await;
-    arrival(&mirror, other).await;
+    eventually(async || status(&mirror).await["causes"] == json!(["transport_at_limit"])).await;
 }
 
 #[tokio::test]

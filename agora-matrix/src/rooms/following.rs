@@ -163,7 +163,7 @@ impl Draft<'_> {
                     room.written = true;
                 }
                 Interest::Mending => {
-                    room.keeps_past |= !was_shared && room.read_at.is_some();
+                    room.keeps_past |= !was_shared && room.order.is_none();
                     (room.written, room.mending) = (true, true);
                 }
                 Interest::Found => room.listed = true,
@@ -186,7 +186,8 @@ impl Draft<'_> {
             return false;
         }
         self.remember(topic, following, now);
-        self.own_room(topic, following, now).order = Some(Order { done: 0, through: head });
+        let room = self.own_room(topic, following, now);
+        (room.order, room.keeps_past) = (Some(Order { done: 0, through: head }), false);
         true
     }
 

@@ -326,3 +326,16 @@ async fn a_withdrawal_travels_without_the_past_and_another_write_takes_that_alon
     comes_to_carry(&bench, "a", &[&sent[..], &past].concat()).await;
     reports(&bench, &[]).await;
 }
+
+#[tokio::test]
+async fn a_room_that_the_account_turns_out_to_be_in_gets_no_past() {
+    let bench = Bench::start(watchful(&[])).await;
+    let public = bench.publish("a", 1).await;
+    let bench = bench.restart(|setup| setup.stands_alone = true).await.lose_the_disk().await;
+    bench.submit("a").await;
+    let bench = bench.restart(|setup| setup.stands_alone = false).await;
+    bench.receives(&public).await;
+    rounds(&bench).await;
+    reports(&bench, &["a"]).await;
+    assert_eq!(bench.server.loads(&topic("a")).len(), 1);
+}

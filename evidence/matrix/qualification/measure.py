@@ -204,7 +204,7 @@ def bundles(directory: Path, scale: float) -> None:
 
 def rooms(directory: Path, scale: float) -> None:
     """What a room costs Synapse on PostgreSQL. From 25 idle rooms on, checking costs no more."""
-    count, idle_s = max(25, ceil(100 * scale)), max(20, 60 * scale)
+    count, idle_s = max(25, ceil(100 * scale)), min(60, max(20, 60 * scale))
     with (
         postgres() as cluster,
         homeservers(directory, "a", database=cluster.database) as (server,),
@@ -215,7 +215,9 @@ def rooms(directory: Path, scale: float) -> None:
         relay.start()
         relay.publish(records(new_topic(), 1))
         size, used = cluster.size("a"), cpu_seconds(server)
-        relay.publish([records(new_topic(), 1, size=700)[0] for _ in range(count)])
+        firsts = [records(new_topic(), 1, size=700)[0] for _ in range(count)]
+        for start in range(0, count, 100):
+            relay.publish(firsts[start : start + 100])
         wait_for(
             "the rooms", lambda: relay.get("/operator/matrix")["rooms"] == {"complete": count + 1}
         )

@@ -68,7 +68,7 @@ pub(super) enum Failure {
 #[derive(Debug)]
 pub(super) struct Standing {
     walk: Option<Walk>,
-    /// The logs that it has not been sent since the start.
+    /// The logs from the first that it has not cosigned since the start.
     unsent: Option<Walk>,
     /// Whether it has missed a log since the last walk began.
     has_missed: bool,
@@ -124,11 +124,8 @@ impl Standing {
         if next.is_none() && !self.has_missed {
             (self.failures, self.error) = (0, None);
         }
-        let has_sent_more = |unsent: &Walk| {
-            self.walk.as_ref().is_some_and(|walk| walk.after <= unsent.after)
-                && next.as_ref().is_none_or(|next| next.after > unsent.after)
-        };
-        if !self.is_away && self.unsent.as_ref().is_some_and(has_sent_more) {
+        let is_behind = |unsent: &Walk| next.as_ref().is_none_or(|next| next.after > unsent.after);
+        if !self.has_missed && self.unsent.as_ref().is_some_and(is_behind) {
             self.unsent.clone_from(&next);
         }
         self.walk = next;
@@ -242,7 +239,10 @@ mod tests {
     fn a_refusal_or_a_conflict_keeps_no_other_log_waiting() {
         let (now, topic) = (Instant::now(), "a".parse().unwrap());
         let mut standing = Standing::new(now);
+        standing.poll_walk(now);
         standing.handle_failure(&topic, Failure::Refused("full".into()), now);
+        standing.handle_walked(None);
+        assert!(standing.doubts(&topic));
         standing.handle_failure(&topic, Failure::Conflict("a larger tree"), now);
         assert!(!standing.is_resting(now));
         assert_eq!(causes(&standing, now), [Cause::WitnessConflict]);
