@@ -19,6 +19,8 @@ const WRITER_PATIENCE: Duration = Duration::from_millis(250);
 const CHECKPOINT_BYTES: u32 = 40 << 20;
 /// A rebuilt file holds its old tables and its new ones for a while.
 const ROOM_TO_REBUILD: u64 = 3;
+/// An upgrade fills some indexes in no order, so it gains from holding them.
+const UPGRADE_CACHE_KIB: u32 = 64 << 10;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A commit writes a page of each index for each record, so its pages are small. The padding of
@@ -196,6 +198,7 @@ impl Format {
             found.connection.execute(AssertSqlSafe(layout)).await.map_err(failed)?;
             found.snapshot_into(target).await?;
             let unguarded = (options(target).pragma("temp_store", "FILE"))
+                .pragma("cache_size", format!("-{UPGRADE_CACHE_KIB}"))
                 .journal_mode(SqliteJournalMode::Off)
                 .synchronous(SqliteSynchronous::Off);
             let mut copy = unguarded.connect().await.map_err(failed)?;

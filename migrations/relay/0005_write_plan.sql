@@ -93,6 +93,7 @@ CREATE INDEX records_by_author ON records (author, flags, position);
 CREATE INDEX records_by_delegation ON records (delegation, position) WHERE delegation IS NOT NULL;
 CREATE INDEX records_by_parent ON records (parent, topic, flags, position) WHERE parent IS NOT NULL;
 CREATE INDEX superseding_records ON records (supersedes, topic, author) WHERE supersedes IS NOT NULL;
+CREATE INDEX withdrawing_records ON records (record) WHERE withdraws IS NOT NULL;
 CREATE INDEX moved_records ON records (position) WHERE position <> record;
 CREATE INDEX flagged_records ON records (record) WHERE flags > 0;
 CREATE INDEX premature_records ON records (due) WHERE due IS NOT NULL;

@@ -81,8 +81,8 @@ pub(crate) async fn replies(
         "SELECT json_group_array(json_array(wanted.key, (
              SELECT count(*) FROM (
                  SELECT record FROM records INDEXED BY records_by_parent
-                 WHERE parent = b.id AND topic = own.topic AND flags = 0 LIMIT ?2 + 0)
-             CROSS JOIN records AS r USING (record) WHERE {})))
+                 WHERE parent = b.id AND topic = own.topic AND flags = 0 LIMIT ?2 + 0) AS r
+             WHERE {})))
          FROM json_each(?1) AS wanted
          CROSS JOIN bodies AS b ON prefix = substr(unhex(value), 1, 6) AND b.id = unhex(value)
          CROSS JOIN records AS own USING (record)",

@@ -74,10 +74,12 @@ pub(super) struct Plan {
     times: [String; 2],
 }
 
-/// The condition that the record `r` is neither a withdrawal nor replaced.
+/// The condition that the record `r` is neither a withdrawal nor replaced. It reads no row of `r`.
 pub(super) fn is_current() -> String {
     format!(
-        "r.withdraws IS NULL AND NOT EXISTS (SELECT 1 FROM revisions AS v WHERE v.record = r.record AND v.id <> {CURRENT})"
+        "NOT EXISTS (SELECT 1 FROM records INDEXED BY withdrawing_records
+                     WHERE record = r.record AND withdraws IS NOT NULL)
+         AND NOT EXISTS (SELECT 1 FROM revisions AS v WHERE v.record = r.record AND v.id <> {CURRENT})"
     )
 }
 
