@@ -1,13 +1,17 @@
 //! The records that runs submit.
 
 use agora_core::{Author, Digest, RecordId, SecretKey};
+use jiff::Timestamp;
 
 pub(super) const AUTHORS: u8 = 64;
 pub(super) const TOPICS: usize = 100;
 /// Makes a record of about 700 bytes.
 const TEXT_LEN: usize = 180;
 const VOCABULARY_BITS: u32 = 14;
-const AUTHORED_AT: &str = "2025-01-01T00:00:00Z";
+/// The start of 2025.
+pub(super) const FIRST_SECOND: i64 = 1_735_689_600;
+/// So many notes bear each second, as at about the rate of the loads.
+const IN_A_SECOND: i64 = 5000;
 
 /// What a record says, in terms that Nostr has too. No field needs escaping in JSON.
 #[derive(Debug, Clone)]
@@ -20,6 +24,7 @@ pub(super) struct Note {
     /// Nostr's events leave it out.
     pub(super) parent: Option<RecordId>,
     pub(super) text: String,
+    pub(super) second: i64,
 }
 
 pub(super) struct Signed {
@@ -31,6 +36,7 @@ pub(super) struct Signed {
 pub(super) struct Corpus {
     random: fastrand::Rng,
     authors: Vec<(SecretKey, Author, String)>,
+    made: i64,
 }
 
 pub(super) fn topic(number: usize) -> String {
@@ -53,7 +59,11 @@ impl Corpus {
             let public = key.public();
             (key, Author::participant(public), public.to_string())
         };
-        Self { random: fastrand::Rng::with_seed(1), authors: (0..count).map(author).collect() }
+        Self {
+            random: fastrand::Rng::with_seed(1),
+            authors: (0..count).map(author).collect(),
+            made: 0,
+        }
     }
 
     pub(super) fn authors(&self) -> impl Iterator<Item = &str> {
@@ -64,7 +74,9 @@ impl Corpus {
     pub(super) fn note(&mut self, topic: String) -> Note {
         let subject = (self.random.u8(..4) == 0).then(|| self.letters(12));
         let author = self.random.usize(..self.authors.len());
-        Note { author, topic, kind: "comment", subject, tag: None, parent: None, text: self.text() }
+        let (text, second) = (self.text(), FIRST_SECOND + self.made / IN_A_SECOND);
+        self.made += 1;
+        Note { author, topic, kind: "comment", subject, tag: None, parent: None, text, second }
     }
 
     /// Comments that go round the topics.
@@ -101,8 +113,9 @@ impl Corpus {
                 r#""record/about":[{{"resource/id":"https://example.org/{subject}","resource/kind":"url"}}],"#
             )
         });
+        let at = Timestamp::from_second(note.second).expect("it is in this century");
         let start = format!(
-            r#"{{"author/participant-id":"{}","authored/at":"{AUTHORED_AT}","content":{{"body":"{text}"}},"content/schema":"plain-comment.v1",{about}"#,
+            r#"{{"author/participant-id":"{}","authored/at":"{at}","content":{{"body":"{text}"}},"content/schema":"plain-comment.v1",{about}"#,
             author.as_str()
         );
         let parent =

@@ -20,8 +20,11 @@ impl Bench {
         let notes = self.corpus.notes_in(TOPIC, count);
         server.fill(&self.corpus, &notes).await?;
         let (mut rates, mut ratios) = (Vec::new(), Vec::new());
-        for _ in self.rounds() {
-            let (export, audit) = (timed(&server, "export").await?, timed(&server, "audit").await?);
+        for round in self.rounds() {
+            let state =
+                format!("--state={}", server.site.path(&format!("{round}.audit")).display());
+            let export = timed(&server, &["export"]).await?;
+            let audit = timed(&server, &["audit", &state]).await?;
             rates.push(real(count) / audit.as_secs_f64());
             ratios.push(export.div_duration_f64(audit));
         }
@@ -32,10 +35,10 @@ impl Bench {
     }
 }
 
-async fn timed(server: &Server, command: &str) -> anyhow::Result<Duration> {
+async fn timed(server: &Server, command: &[&str]) -> anyhow::Result<Duration> {
     let (mut agora, started) = (server.site.agora(), Instant::now());
-    agora.args([command, TOPIC, "--relay", &server.address.to_string()]);
+    agora.args(command).args([TOPIC, "--relay", &server.address.to_string()]);
     let status = agora.stdout(Stdio::null()).status().await?;
-    ensure!(status.success(), "{command} ended with {status}");
+    ensure!(status.success(), "{command:?} ended with {status}");
     Ok(started.elapsed())
 }

@@ -13,10 +13,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::Bench;
 use super::report::Goal;
+use super::{Bench, NO_SEARCH};
 use crate::measure;
-use crate::relay::corpus::Note;
+use crate::relay::corpus::{FIRST_SECOND, Note};
 use crate::relay::link::Batch;
 use crate::relay::load::{drive, until};
 use crate::relay::real;
@@ -41,7 +41,7 @@ impl Bench {
         let (count, theirs) = (self.scale.of(RECORDS), self.agora("").await?);
         let mut ingest = Duration::ZERO;
         for start in (0..count).step_by(STRETCH) {
-            let notes = self.corpus.notes_in(TOPIC, STRETCH.min(count - start));
+            let notes = self.notes_of_one_second(STRETCH.min(count - start));
             let batches = Batch::all(&self.corpus, &notes);
             let (mut links, started) = (theirs.links(BATCH_CONNECTIONS).await?, Instant::now());
             drive(&mut links, &batches, async |link, batch| link.store(batch).await).await?;
@@ -55,7 +55,7 @@ impl Bench {
 
         part(&ours).await?;
         for relay in [&ours, &theirs] {
-            let notes = self.corpus.notes_in(TOPIC, DIFFERENT / 2);
+            let notes = self.notes_of_one_second(DIFFERENT / 2);
             relay.fill(&self.corpus, &notes).await?;
         }
         let (address, bytes) = counted_way_to(theirs.address).await?;
@@ -70,6 +70,11 @@ impl Bench {
         self.report.figure(&format!("{name}, times as fast"), &[times], Goal::AtLeast(50.0));
         self.report.remark(format!("The first copy took {copy:.1?}, and joining {mending:.2?}."));
         Ok(())
+    }
+
+    fn notes_of_one_second(&mut self, count: usize) -> Vec<Note> {
+        let notes = self.corpus.notes_in(TOPIC, count).into_iter();
+        notes.map(|note| Note { second: FIRST_SECOND, ..note }).collect()
     }
 
     async fn many_topics(&mut self) -> anyhow::Result<()> {
@@ -99,7 +104,7 @@ impl Bench {
 
 /// The time from SIGHUP until `relay` is in step with its new peer.
 async fn join(relay: &Server, peer: SocketAddr) -> anyhow::Result<Duration> {
-    relay.site.configure(&format!("[[peers]]\nurl = 'http://{peer}'"))?;
+    relay.site.configure(&format!("{NO_SEARCH}[[peers]]\nurl = 'http://{peer}'"))?;
     let started = Instant::now();
     relay.process.signal(Signal::HUP)?;
     loop {
@@ -113,7 +118,7 @@ async fn join(relay: &Server, peer: SocketAddr) -> anyhow::Result<Duration> {
 }
 
 async fn part(relay: &Server) -> anyhow::Result<()> {
-    relay.site.configure("")?;
+    relay.site.configure(NO_SEARCH)?;
     relay.process.signal(Signal::HUP)?;
     until("the peer to go", async || Ok(peers(relay).await?[0].is_null())).await
 }

@@ -29,6 +29,8 @@ use super::corpus::Corpus;
 use super::server::Server;
 use super::{Scale, block_on};
 
+const NO_SEARCH: &str = "search_topics = []\n";
+
 /// Measures the relay, and prints Markdown tables. Fails if a figure misses its goal.
 #[derive(Debug, clap::Parser)]
 pub struct Options {
@@ -104,7 +106,7 @@ impl Bench {
     }
 
     async fn agora(&self, settings: &str) -> anyhow::Result<Server> {
-        Server::start(&self.options.agora, &format!("search_topics = []\n{settings}")).await
+        Server::start(&self.options.agora, &format!("{NO_SEARCH}{settings}")).await
     }
 
     /// A new Agora relay, and then a new peer if there is one.

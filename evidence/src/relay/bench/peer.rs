@@ -25,7 +25,6 @@ use crate::relay::load::until;
 use crate::relay::process::Process;
 
 const TEXT_NOTE: u32 = 1;
-const CREATED_AT: u64 = 1_735_689_600;
 /// Nostr's envelope is shorter than Agora's by this much, so its text is made longer.
 const PADDING: usize = 163;
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -97,10 +96,10 @@ impl Signer {
         );
         tags.extend(note.tag.iter().map(|tag| json!(["l", tag])));
         let text = [&note.text, &note.text[..PADDING]].concat();
-        let id = Digest::of(json!([0, author, CREATED_AT, TEXT_NOTE, tags, text]).to_string()).0;
+        let id = Digest::of(json!([0, author, note.second, TEXT_NOTE, tags, text]).to_string()).0;
         let signature = self.context.sign_schnorr_no_aux_rand(&id, key);
         let event = json!({
-            "id": hex::encode(id), "pubkey": author, "created_at": CREATED_AT, "kind": TEXT_NOTE,
+            "id": hex::encode(id), "pubkey": author, "created_at": note.second, "kind": TEXT_NOTE,
             "tags": tags, "content": text, "sig": hex::encode(signature.to_byte_array()),
         });
         event.to_string()
