@@ -47,7 +47,7 @@ pub struct Caller {
     pub rights: Rights,
     /// Whether they are on this machine, with no proxy in between. `local/` topics need that.
     pub is_local: bool,
-    /// Their address, for the operator's list of rejections.
+    /// Their address, for their shares and for the operator's list of rejections.
     pub address: Option<IpAddr>,
 }
 

@@ -54,6 +54,7 @@ mod text_type;
 mod time;
 pub mod tlog;
 mod topic;
+mod turnstile;
 pub mod vault;
 
 pub use admission::{Admitted, Caller, Origin, Outcome, Receipt, Rights, Source};
@@ -66,7 +67,7 @@ pub use identity::Identity;
 pub use key::{InvalidKey, PublicKey, SecretKey, Signature, random_bytes};
 pub use key_proof::{KeyProof, ProvenRequest};
 pub use named_token::{NamedToken, NamedTokens, Permission, TokenName, TokenTable};
-pub use pool::{Claim, Claimant, Pool, PoolSize, Rank};
+pub use pool::{Claim, Claimant, Pool, PoolSize, Rank, client_at};
 pub use ports::{Clock, SystemClock};
 pub use record::{
     Delegation, Draft, MAX_RECORD_BYTES, MAX_RECORD_TEXT_BYTES, NymCertificate, Record, Relation,
@@ -82,3 +83,4 @@ pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Word
 pub use subject::Subject;
 pub use text_type::InvalidText;
 pub use topic::{Topic, TopicPattern};
+pub use turnstile::Turnstile;

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Code, Refusal};
+use crate::{Caller, Code, Refusal, Rights};
 
 /// How far into a pool's reserves a claimant may reach.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,6 +19,16 @@ pub enum Rank {
     Known,
     /// The operator, or the Node that runs the relay.
     Operator,
+}
+
+impl From<Rights> for Rank {
+    fn from(rights: Rights) -> Self {
+        match rights {
+            Rights::Anonymous => Self::Stranger,
+            Rights::Named(_) | Rights::Client => Self::Known,
+            Rights::Operator => Self::Operator,
+        }
+    }
 }
 
 /// Who draws on a [`Pool`].
@@ -33,6 +43,21 @@ pub struct Claimant<C = IpAddr> {
 impl<C> Claimant<C> {
     /// The operator, who is held to no share.
     pub const OPERATOR: Self = Self { rank: Rank::Operator, client: None };
+}
+
+impl From<Caller> for Claimant {
+    fn from(Caller { rights, is_local, address }: Caller) -> Self {
+        let has_share = !is_local && rights != Rights::Operator;
+        Self { rank: rights.into(), client: address.filter(|_| has_share).map(client_at) }
+    }
+}
+
+/// The client that `address` counts as. One IPv6 subscriber has a whole /64.
+pub fn client_at(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V4(address) => address.into(),
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+    }
 }
 
 /// The size of a [`Pool`].

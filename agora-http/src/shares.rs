@@ -1,9 +1,9 @@
 //! What the listener, the relay and the Router agree on when they book something to a client.
 
 use std::hash::Hash;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
-use agora_core::Claim;
+use agora_core::{Claim, client_at};
 use bytes::Bytes;
 
 /// So small a body costs no more than its connection's buffers do. It is never refused for want of
@@ -32,14 +32,6 @@ pub(crate) fn holding<C: Copy + Eq + Hash + Send + 'static>(
     }
 
     Bytes::from_owner(Held { bytes, _claim: claim })
-}
-
-/// The client that `address` counts as. One IPv6 subscriber has a whole /64.
-pub(crate) fn client_at(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V4(address) => address.into(),
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-    }
 }
 
 /// The client at the other end of a connection. A peer on loopback may be a proxy for many.

@@ -12,7 +12,7 @@ use crate::readers::Reader;
 const LISTED: usize = 256;
 
 pub(crate) async fn topics(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     pattern: &TopicPattern,
     which: Which,
     after: Option<&Topic>,
@@ -54,7 +54,7 @@ pub(crate) fn summary(
     })
 }
 
-pub(crate) async fn usage(mut reader: Reader<'_>) -> sqlx::Result<Usage> {
+pub(crate) async fn usage(mut reader: Reader) -> sqlx::Result<Usage> {
     let (records, bytes, topics, used_bytes) = sqlx::query_as(
         "SELECT records, bytes, topics, (page_count - freelist_count) * page_size
          FROM store, pragma_page_count, pragma_freelist_count, pragma_page_size",
@@ -64,7 +64,7 @@ pub(crate) async fn usage(mut reader: Reader<'_>) -> sqlx::Result<Usage> {
     Ok(Usage { held: Tally { records, bytes }, topics, used_bytes })
 }
 
-pub(crate) async fn tally(mut reader: Reader<'_>, cohort: &Cohort) -> sqlx::Result<Tally> {
+pub(crate) async fn tally(mut reader: Reader, cohort: &Cohort) -> sqlx::Result<Tally> {
     let select = match cohort {
         Cohort::Store => sqlx::query_as("SELECT records, bytes FROM store"),
         Cohort::Topic(topic, None) => {
@@ -82,7 +82,7 @@ pub(crate) async fn tally(mut reader: Reader<'_>, cohort: &Cohort) -> sqlx::Resu
 }
 
 pub(crate) async fn list(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     shelf: Shelf<'_>,
     after: u64,
 ) -> sqlx::Result<Vec<Listed>> {
@@ -104,7 +104,7 @@ pub(crate) async fn list(
     rows.into_iter().map(listed).collect()
 }
 
-pub(crate) async fn ids(mut reader: Reader<'_>, keys: &[Key]) -> sqlx::Result<Vec<RecordId>> {
+pub(crate) async fn ids(mut reader: Reader, keys: &[Key]) -> sqlx::Result<Vec<RecordId>> {
     let select = sqlx::query_scalar(
         "SELECT CAST(ifnull(group_concat(b.id, '' ORDER BY wanted.key), '') AS BLOB)
          FROM json_each(?) AS wanted CROSS JOIN bodies AS b ON record = value",

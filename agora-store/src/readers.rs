@@ -12,7 +12,7 @@ use agora_core::ports::StoreError;
 use parking_lot::Mutex;
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteRow};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::condition::Condition;
 use crate::error::{failure, file_is_damaged};
@@ -26,23 +26,29 @@ const IDLE: Duration = Duration::from_mins(1);
 /// are read once, and looking a page up in it then misses the processor's caches.
 const CACHE_KIB: usize = 4 << 10;
 
+/// A statement looks this often whether its answer is still wanted, in SQLite's instructions.
+const STEPS_BETWEEN_LOOKS: i32 = 10_000;
+
 /// Connections, each with the time of its last use. The last one has the warmest cache.
-type Idle = Mutex<Vec<(SqliteConnection, Instant)>>;
+type Idle = Mutex<Vec<(Interruptible, Instant)>>;
+
+/// A connection whose statement ends when it is dropped. SQLite's thread would otherwise go on.
+struct Interruptible {
+    db: SqliteConnection,
+    _wanted: Arc<()>,
+}
 
 /// The only way to read, so that no read can meet damage and leave the writer running.
 pub(crate) struct Readers {
     options: SqliteConnectOptions,
-    count: u32,
+    pub(crate) count: u32,
     turns: Semaphore,
     idle: Arc<Idle>,
     condition: Arc<Condition>,
 }
 
-/// A connection on loan. If its read is dropped halfway, the next one queues behind the rest.
-pub(crate) struct Reader<'a> {
-    connection: Option<SqliteConnection>,
-    idle: &'a Idle,
-}
+/// A connection on loan. It is lent again only if its read has run to the end.
+pub(crate) struct Reader(Option<(Interruptible, oneshot::Sender<Interruptible>)>);
 
 impl Readers {
     pub(crate) fn new(condition: Arc<Condition>, options: SqliteConnectOptions) -> Self {
@@ -59,13 +65,18 @@ impl Readers {
     }
 
     /// Runs `read`. Damage that it meets halts the writer, whose commits could spread it.
-    pub(crate) async fn run<'a, T, Read: Future<Output = sqlx::Result<T>>>(
-        &'a self,
-        read: impl FnOnce(Reader<'a>) -> Read,
+    pub(crate) async fn run<T, Read: Future<Output = sqlx::Result<T>>>(
+        &self,
+        read: impl FnOnce(Reader) -> Read,
     ) -> Result<T, StoreError> {
         let turn = tokio::time::timeout(PATIENCE, self.turns.acquire()).await;
         let _turn = turn.map_err(|_| StoreError::Busy)?.map_err(|_| StoreError::Closed)?;
-        let attempt = async { read(self.lend().await?).await };
+        let attempt = async {
+            let (back, mut returned) = oneshot::channel();
+            let answer = read(Reader(Some((self.lend().await?, back)))).await?;
+            self.idle.lock().extend(returned.try_recv().map(|used| (used, Instant::now())));
+            Ok(answer)
+        };
         attempt.await.map_err(|error| {
             // The connection itself may be at fault.
             self.idle.lock().clear();
@@ -95,17 +106,19 @@ impl Readers {
         self.turns.close();
         let idle = std::mem::take(&mut *self.idle.lock());
         for (connection, _) in idle {
-            let _ = connection.close().await;
+            let _ = connection.db.close().await;
         }
     }
 
-    async fn lend(&self) -> sqlx::Result<Reader<'_>> {
-        let warmest = self.idle.lock().pop();
-        let connection = match warmest {
-            Some((connection, _)) => connection,
-            None => self.options.connect().await?,
-        };
-        Ok(Reader { connection: Some(connection), idle: &self.idle })
+    async fn lend(&self) -> sqlx::Result<Interruptible> {
+        if let Some((warmest, _)) = self.idle.lock().pop() {
+            return Ok(warmest);
+        }
+        let (mut db, wanted) = (self.options.connect().await?, Arc::new(()));
+        let watched = Arc::downgrade(&wanted);
+        let goes_on = move || watched.strong_count() > 0;
+        db.lock_handle().await?.set_progress_handler(STEPS_BETWEEN_LOOKS, goes_on);
+        Ok(Interruptible { db, _wanted: wanted })
     }
 }
 
@@ -117,22 +130,48 @@ async fn close_unused(idle: Weak<Idle>) {
     }
 }
 
-impl Deref for Reader<'_> {
+impl Deref for Reader {
     type Target = SqliteConnection;
 
     fn deref(&self) -> &SqliteConnection {
-        self.connection.as_ref().expect("it is there until the drop")
+        &self.0.as_ref().expect("it is there until the drop").0.db
     }
 }
 
-impl DerefMut for Reader<'_> {
+impl DerefMut for Reader {
     fn deref_mut(&mut self) -> &mut SqliteConnection {
-        self.connection.as_mut().expect("it is there until the drop")
+        &mut self.0.as_mut().expect("it is there until the drop").0.db
     }
 }
 
-impl Drop for Reader<'_> {
+impl Drop for Reader {
     fn drop(&mut self) {
-        self.idle.lock().extend(self.connection.take().map(|used| (used, Instant::now())));
+        if let Some((connection, back)) = self.0.take() {
+            let _ = back.send(connection);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_read_that_is_given_up_frees_its_reader_and_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = SqliteConnectOptions::new().filename(folder.path().join("db"));
+        let file = file.busy_timeout(Duration::from_mins(1));
+        let mut writer = file.clone().create_if_missing(true).connect().await.unwrap();
+        sqlx::query("CREATE TABLE one AS SELECT 1 AS n").execute(&mut writer).await.unwrap();
+        let readers = Readers::new(Arc::default(), file);
+        let read = |select| readers.read(sqlx::query(select), |row| sqlx::Row::try_get(row, 0));
+        let endless = "WITH up (n) AS (SELECT n FROM one UNION ALL SELECT n + 1 FROM up)
+                       SELECT count(*) FROM up";
+        for _ in 0..=readers.count {
+            assert!(tokio::time::timeout(Duration::from_millis(20), read(endless)).await.is_err());
+        }
+        // Outside WAL mode, this waits for every statement that is running.
+        sqlx::query("UPDATE one SET n = 2").execute(&mut writer).await.unwrap();
+        assert_eq!(read("SELECT n FROM one").await.ok(), Some(vec![2_i64]));
     }
 }

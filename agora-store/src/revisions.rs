@@ -89,7 +89,7 @@ async fn smaller_side(db: &mut SqliteConnection, one: Key, other: Key) -> sqlx::
 }
 
 pub(crate) async fn of(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     id: RecordId,
     most: usize,
 ) -> sqlx::Result<Option<Revisions>> {

@@ -122,7 +122,7 @@ pub(crate) async fn fill<T>(
     Ok(rows)
 }
 
-pub(crate) async fn find(mut reader: Reader<'_>, id: RecordId) -> sqlx::Result<Option<Found>> {
+pub(crate) async fn find(mut reader: Reader, id: RecordId) -> sqlx::Result<Option<Found>> {
     let chosen =
         "SELECT record, position, flags, resume FROM bodies CROSS JOIN records USING (record)
                   WHERE prefix = substr(?1, 1, 6) AND id = CAST(?1 AS BLOB)";

@@ -79,6 +79,10 @@ impl Store for SqliteStore {
         &self.shared.protections
     }
 
+    fn readers(&self) -> usize {
+        self.readers.count as usize
+    }
+
     fn troubles(&self) -> Vec<Trouble> {
         let full =
             "The disk is full: new records and vault entries are refused until there is room.";

@@ -47,10 +47,7 @@ async fn forget_records(db: &mut SqliteConnection, before: i64) -> sqlx::Result<
 }
 
 /// When the latest record was withdrawn that is not among the last `keep`.
-pub(crate) async fn withdrawn_through(
-    mut reader: Reader<'_>,
-    keep: u64,
-) -> sqlx::Result<Option<i64>> {
+pub(crate) async fn withdrawn_through(mut reader: Reader, keep: u64) -> sqlx::Result<Option<i64>> {
     let select = sqlx::query_scalar(
         "SELECT removed_at FROM tombstones WHERE erased = 2 ORDER BY removed_at DESC LIMIT 1 OFFSET ?",
     );

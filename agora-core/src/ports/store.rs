@@ -30,6 +30,9 @@ pub trait Store: Cosignings + TopicLogs + Outbox + Sets + TransportState {
     /// The topics that are protected whatever the rules. One is here before its records are.
     fn protections(&self) -> &Protections;
 
+    /// How many reads it serves at once: two or more.
+    fn readers(&self) -> usize;
+
     /// What is wrong with it.
     fn troubles(&self) -> Vec<Trouble>;
 

@@ -14,7 +14,7 @@ use super::{Relay, Served};
 use crate::cursor::Cursors;
 use crate::entry::IndexEntry;
 use crate::ports::{Commit, Place, Position, Scan, Selection, StoreError, Which};
-use crate::{Filter, Fingerprint, Order, Scope, Topic};
+use crate::{Claimant, Filter, Fingerprint, Order, Scope, Topic};
 
 /// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -85,7 +85,9 @@ impl Relay {
         Interest { scope, filter }: &Interest,
         after: Position,
         through: Position,
+        claimant: Claimant,
     ) -> Result<Delivery, StoreError> {
+        let _turn = self.turnstile.pass(claimant).await;
         let scan = Scan {
             selection: Selection { scope, filter, which: Which::Shown, through },
             order: Order::default(),
@@ -132,6 +134,8 @@ struct Feed {
     interest: Arc<Interest>,
     /// Of its scope.
     fingerprint: Fingerprint,
+    /// In whose turns it reads. Once it has served two clients, neither can make it wait.
+    claimant: Mutex<Claimant>,
     news: Notify,
     /// The commits that it has not begun to read: nothing before the first is its concern.
     unread: Mutex<Option<(Position, Position)>>,
@@ -157,18 +161,27 @@ impl Feeds {
         &self,
         relay: &Arc<Relay>,
         interest: Interest,
+        claimant: Claimant,
     ) -> (Arc<Interest>, watch::Receiver<Buffer>) {
         let (fingerprint, mut registry) = (interest.scope.fingerprint(), self.0.lock());
         if let Some(feed) = registry.by_interest.get(&interest) {
+            feed.claimant.lock().client.take_if(|founder| claimant.client != Some(*founder));
             return (feed.interest.clone(), feed.buffer.subscribe());
         }
         // The head is read under the lock, so any later commit finds the feed and wakes it.
         let start =
             Buffer { through: relay.store.head(), closed: registry.closed, ..Buffer::default() };
         let (buffer, receiver) = watch::channel(start);
-        let (news, unread) = Default::default();
+        let ((news, unread), claimant) = (Default::default(), Mutex::new(claimant));
         let interest = Arc::new(interest);
-        let feed = Arc::new(Feed { interest: interest.clone(), fingerprint, news, unread, buffer });
+        let feed = Arc::new(Feed {
+            interest: interest.clone(),
+            fingerprint,
+            claimant,
+            news,
+            unread,
+            buffer,
+        });
         registry.followers.add(&interest.scope, &feed);
         registry.by_interest.insert(interest.clone(), feed.clone());
         tokio::spawn(run(relay.clone(), feed));
@@ -233,28 +246,41 @@ impl Drop for Lifeline {
 
 async fn run(relay: Arc<Relay>, feed: Arc<Feed>) {
     let Lifeline(relay, feed) = &Lifeline(relay, feed);
-    loop {
-        let holds_records = !feed.buffer.borrow().recent.is_empty();
-        tokio::select! {
-            () = feed.news.notified() => feed.read_news(relay).await,
-            () = tokio::time::sleep(IDLE), if holds_records => {
-                feed.buffer.send_if_modified(|buffer| {
-                    buffer.recent = VecDeque::new();
-                    false
-                });
-            }
-            () = feed.buffer.closed() => {
-                // Somebody may have joined meanwhile.
-                let mut registry = relay.feeds.0.lock();
-                if feed.buffer.is_closed() {
-                    return Feeds::retire(&mut registry, feed);
-                }
-            }
-        }
+    // A read may wait long for its turn, and must not outlast the subscribers.
+    tokio::select! {
+        biased;
+        () = feed.retire_when_deserted(relay) => {}
+        () = feed.serve(relay) => {}
     }
 }
 
 impl Feed {
+    async fn retire_when_deserted(self: &Arc<Self>, relay: &Relay) {
+        loop {
+            self.buffer.closed().await;
+            // Somebody may have joined meanwhile.
+            let mut registry = relay.feeds.0.lock();
+            if self.buffer.is_closed() {
+                return Feeds::retire(&mut registry, self);
+            }
+        }
+    }
+
+    async fn serve(&self, relay: &Relay) {
+        loop {
+            let holds_records = !self.buffer.borrow().recent.is_empty();
+            tokio::select! {
+                () = self.news.notified() => self.read_news(relay).await,
+                () = tokio::time::sleep(IDLE), if holds_records => {
+                    self.buffer.send_if_modified(|buffer| {
+                        buffer.recent = VecDeque::new();
+                        false
+                    });
+                }
+            }
+        }
+    }
+
     async fn read_news(&self, relay: &Relay) {
         let Some((first, head)) = self.unread.lock().take() else { return };
         let mut after = self.buffer.borrow().through;
@@ -268,14 +294,14 @@ impl Feed {
             };
             let recent =
                 recent.filter(|(records, _)| records.is_empty() || !filter.needs_the_store());
-            let read = match recent {
-                Some((records, through)) => {
-                    let cursors = Cursors::by_fingerprint(&*relay.store, self.fingerprint);
-                    let cursor = cursors.write(through);
-                    Ok(Delivery { records, pruned: false, cursor, after, through, rendered: None })
-                }
+            let read = if let Some((records, through)) = recent {
+                let cursor =
+                    Cursors::by_fingerprint(&*relay.store, self.fingerprint).write(through);
+                Ok(Delivery { records, pruned: false, cursor, after, through, rendered: None })
+            } else {
+                let (from, claimant) = (after.max(first), *self.claimant.lock());
                 // Boxed, so that feeds which keep up do not carry room for it.
-                None => Box::pin(relay.read_log(&self.interest, after.max(first), head)).await,
+                Box::pin(relay.read_log(&self.interest, from, head, claimant)).await
             };
             match read {
                 Ok(delivery) => {

@@ -57,6 +57,7 @@ use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
 use crate::{
     Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal, Removal,
+    Turnstile,
 };
 
 /// What a [`Relay`] is made of.
@@ -90,6 +91,7 @@ pub struct Relay {
     health: Health,
     rejections: Mutex<Rejections>,
     feeds: Feeds,
+    turnstile: Turnstile,
     logs: Logs,
     retractions: Retractions,
     key_proofs: KeyProofs,
@@ -113,6 +115,7 @@ impl Relay {
             health: Health::default(),
             rejections: Mutex::default(),
             feeds: Feeds::default(),
+            turnstile: Turnstile::new(store.readers() / 2),
             logs: Logs::default(),
             retractions: Retractions::default(),
             key_proofs: KeyProofs::new(clock.now()),
@@ -176,6 +179,12 @@ impl Relay {
     /// Whether it takes `local/` topics.
     pub fn keeps_local_topics(&self) -> bool {
         self.identity.keeps_local_topics
+    }
+
+    /// Leaves half of the store's readers to other clients. Subscriptions pass it by themselves;
+    /// pass it before a page or a count.
+    pub fn turnstile(&self) -> &Turnstile {
+        &self.turnstile
     }
 
     /// The time by its clock.

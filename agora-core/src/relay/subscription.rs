@@ -73,7 +73,7 @@ impl Relay {
             }
         };
         self.activity.lock().subscribers += 1;
-        let (interest, feed) = self.feeds.join(self, Interest { scope, filter });
+        let (interest, feed) = self.feeds.join(self, Interest { scope, filter }, caller.into());
         Ok(Subscription {
             relay: self.clone(),
             interest,
@@ -138,7 +138,12 @@ impl Subscription {
                         if next.after > self.position { next.after } else { next.through }
                     };
                     let through = shared.map_or(available, boundary);
-                    let own = self.relay.read_log(&self.interest, self.position, through);
+                    let own = self.relay.read_log(
+                        &self.interest,
+                        self.position,
+                        through,
+                        self.caller.into(),
+                    );
                     // Boxed, so that subscribers who keep up do not carry room for it.
                     let own = Arc::new(Box::pin(own).await?);
                     self.accept(own)

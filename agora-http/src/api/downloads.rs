@@ -1,10 +1,10 @@
 //! Answers in memory: few large ones are made at once, and each counts until it has been sent.
 
-use agora_core::{Claimant, Pool, Rank};
+use agora_core::{Claimant, Pool, Rank, Turnstile};
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
 use super::error::{Answer, ApiError};
 use crate::shares::{cost_of, holding};
@@ -13,23 +13,31 @@ use crate::shares::{cost_of, holding};
 pub(super) struct Turns {
     memory: Pool,
     largest_answer: usize,
+    /// Passed first, so that a client with many requests has only a few in the queues below.
+    turnstile: Turnstile,
     strangers: Semaphore,
     /// Apart, so that strangers cannot keep them waiting.
     others: Semaphore,
 }
 
 impl Turns {
-    pub(super) fn new(count: usize, largest_answer: usize, memory: Pool) -> Self {
+    pub(super) fn new(
+        count: usize,
+        largest_answer: usize,
+        memory: Pool,
+        turnstile: Turnstile,
+    ) -> Self {
         let (strangers, others) = (Semaphore::new(count), Semaphore::new(count));
-        Self { memory, largest_answer, strangers, others }
+        Self { memory, largest_answer, turnstile, strangers, others }
     }
 
     /// A client that leaves its answers unread is refused before the next one is made.
-    pub(super) async fn wait(&self, claimant: Claimant) -> Answer<SemaphorePermit<'_>> {
+    pub(super) async fn wait(&self, claimant: Claimant) -> Answer<impl Send> {
+        let own = self.turnstile.pass(claimant).await;
         let queue = if claimant.rank == Rank::Stranger { &self.strangers } else { &self.others };
         let turn = queue.acquire().await.expect("it is never closed");
         self.memory.check_share(claimant, cost_of(self.largest_answer))?;
-        Ok(turn)
+        Ok((own, turn))
     }
 }
 

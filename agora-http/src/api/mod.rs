@@ -104,7 +104,7 @@ impl Api {
     /// Joins the parts.
     pub fn new(parts: ApiParts) -> Self {
         let ApiParts { relay, vault, peers, host, role, backend, tokens, limits, exposure } = parts;
-        let (throttle, meters) = (Throttle::new(&limits), Meters::new());
+        let (throttle, meters) = (Throttle::new(&limits, relay.turnstile().clone()), Meters::new());
         Self {
             relay,
             vault,
@@ -132,7 +132,7 @@ impl Api {
     /// Who has a token, for a [`Listener`](crate::Listener).
     pub fn ranking(&self) -> crate::Ranking {
         let tokens = self.tokens.clone();
-        Box::new(move |headers| visitor::rank_of(tokens.rights(headers)))
+        Box::new(move |headers| tokens.rights(headers).into())
     }
 
     /// The routes, for a [`Listener`](crate::Listener).

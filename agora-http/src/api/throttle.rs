@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use agora_core::vault::MAX_ENTRY_BYTES;
-use agora_core::{Code, Pool, PoolSize};
+use agora_core::{Code, Pool, PoolSize, Turnstile};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
@@ -42,7 +42,7 @@ pub(super) struct Throttle {
 }
 
 impl Throttle {
-    pub(super) fn new(limits: &Limits) -> Self {
+    pub(super) fn new(limits: &Limits, selecting: Turnstile) -> Self {
         let rate = |what, per_second, burst| Rate {
             what,
             burst,
@@ -63,8 +63,13 @@ impl Throttle {
             submissions: Pool::new("records at once", places(SUBMISSIONS)),
             batches: Pool::new("large batches and vault entries at once", places(BATCHES)),
             streams: Pool::new("streams, each of which can carry many topics", streams),
-            pages: Turns::new(PAGE_TURNS, LARGEST_PAGE, memory.clone()),
-            entries: Turns::new(ENTRY_TURNS, MAX_ENTRY_BYTES, memory.clone()),
+            pages: Turns::new(PAGE_TURNS, LARGEST_PAGE, memory.clone(), selecting),
+            entries: Turns::new(
+                ENTRY_TURNS,
+                MAX_ENTRY_BYTES,
+                memory.clone(),
+                Turnstile::new(ENTRY_TURNS),
+            ),
             memory,
         }
     }
@@ -84,7 +89,8 @@ pub(super) struct Rate {
 impl Rate {
     pub(super) fn charge(&self, visitor: Visitor, count: usize) -> Answer<()> {
         let count = NonZero::new(u32::try_from(count).unwrap_or(u32::MAX));
-        let (Some(limiter), Some(client), Some(count)) = (&self.limiter, visitor.client, count)
+        let (Some(limiter), Some(client), Some(count)) =
+            (&self.limiter, visitor.claimant().client, count)
         else {
             return Ok(());
         };

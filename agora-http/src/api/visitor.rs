@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use agora_core::{Caller, Claimant, Code, Permission, Rank, Rights};
+use agora_core::{Caller, Claimant, Code, Permission, Rights};
 use axum::http::{HeaderMap, HeaderName, Method, Request, Version};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -11,7 +11,6 @@ use super::Api;
 use super::error::Answer;
 use super::limits::Network;
 use super::reach::is_addressed_locally;
-use crate::shares::client_at;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
@@ -21,8 +20,6 @@ pub(super) struct Visitor {
     pub(super) caller: Caller,
     /// Whether it comes through a trusted proxy.
     pub(super) is_proxied: bool,
-    /// What its limits are counted under. `None` if it is exempt.
-    pub(super) client: Option<IpAddr>,
 }
 
 impl Visitor {
@@ -38,25 +35,15 @@ impl Visitor {
             && request.version() >= Version::HTTP_11
             && !headers.keys().any(is_from_a_proxy)
             && is_addressed_locally(headers);
-        let exempt = is_local || rights == Rights::Operator;
         let address = client_address(peer, headers, proxies);
         Self {
             caller: Caller { rights, is_local, address: Some(address) },
             is_proxied: proxies.iter().any(|proxy| proxy.contains(peer)),
-            client: (!exempt).then(|| client_at(address)),
         }
     }
 
     pub(super) fn claimant(self) -> Claimant {
-        Claimant { rank: rank_of(self.caller.rights), client: self.client }
-    }
-}
-
-pub(super) fn rank_of(rights: Rights) -> Rank {
-    match rights {
-        Rights::Anonymous => Rank::Stranger,
-        Rights::Named(_) | Rights::Client => Rank::Known,
-        Rights::Operator => Rank::Operator,
+        self.caller.into()
     }
 }
 
@@ -148,7 +135,11 @@ mod tests {
             ("10.1.1.1", "2001:db8:1:2:3:4:5:6", "2001:db8:1:2::"),
         ] {
             let found = visitor(peer, &[("x-forwarded-for", forwarded)]);
-            assert_eq!(found.client, client.parse().ok(), "{peer} forwarding {forwarded}");
+            assert_eq!(
+                found.claimant().client,
+                client.parse().ok(),
+                "{peer} forwarding {forwarded}"
+            );
             assert!(!found.caller.is_local);
         }
     }

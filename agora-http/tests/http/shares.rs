@@ -1,14 +1,17 @@
 //! One client cannot take what the others need.
 
 use agora_core::vault::Entry;
+use agora_core::{Claimant, Rank};
 use agora_http::Limits;
-use reqwest::RequestBuilder;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, select_all};
+use reqwest::{RequestBuilder, Response};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::fixture::{
-    OPERATOR, Setup, TestRelay, answer, by, comment, eventually, key, refusal, settings,
+    OPERATOR, PATIENCE, Setup, TestRelay, answer, by, comment, eventually, key, refusal, settings,
 };
 
 const BATCH_BYTES: usize = agora_http::MAX_BATCH_BYTES;
@@ -112,6 +115,47 @@ async fn a_stream_that_has_no_room_ends_and_can_be_resumed() {
     assert_eq!(refusal(from(1, relay.get(&format!("records/{id}")))).await, "429 rate_limited");
     stalled.clear();
     eventually(is_served).await;
+}
+
+#[tokio::test]
+async fn a_clients_selections_wait_behind_its_own_and_hold_up_nobody_else() {
+    let relay = behind_a_proxy().await;
+    let since = relay.cursor("topics/t/records").await;
+    relay.publish(comment("t", "old")).await;
+    let hog = Claimant { rank: Rank::Stranger, client: Some([192, 0, 2, 1].into()) };
+    let take_turn = || relay.relay.turnstile().pass(hog).now_or_never();
+    let turns: Vec<_> = std::iter::from_fn(take_turn).collect();
+    let ask = |client, route: &str| from(client, relay.get(&format!("topics/t/{route}"))).send();
+    let hears = async |mut stream: Response, word: &str| {
+        while !String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).contains(word) {}
+    };
+    let from_the_start = format!("subscribe?since={since}");
+    let (shared, own) = (ask(1, "subscribe?q=new").await, ask(1, "subscribe?q=word").await);
+    let joined = ask(2, "subscribe?q=new").await.unwrap();
+    relay.publish(comment("t", "new word")).await;
+
+    let mut held: Vec<_> = ["records", "count"]
+        .repeat(10)
+        .into_iter()
+        .map(|route| ask(1, route).map(|answer| assert_eq!(answer.unwrap().status(), 200)))
+        .map(FutureExt::boxed_local)
+        .chain([hears(own.unwrap(), "new word").boxed_local()])
+        .collect();
+    held.push(hears(ask(1, &from_the_start).await.unwrap(), r#""old""#).boxed_local());
+    let others = async {
+        hears(joined, "new word").await;
+        hears(shared.unwrap(), "new word").await;
+        hears(ask(2, &from_the_start).await.unwrap(), r#""old""#).await;
+        for route in ["records", "count"].repeat(10) {
+            assert_eq!(ask(2, route).await.unwrap().status(), 200);
+        }
+    };
+    tokio::select! {
+        ((), number, _) = select_all(&mut held) => panic!("request {number} went out of turn"),
+        served = tokio::time::timeout(PATIENCE, others) => served.unwrap(),
+    }
+    drop(turns);
+    tokio::time::timeout(PATIENCE, join_all(held)).await.unwrap();
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::columns::{self, Hex, integer, list};
 use crate::readers::Reader;
 
 pub(crate) async fn count(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     selection: Selection<'_>,
     after: Position,
     most: usize,
@@ -73,7 +73,7 @@ fn tallied(
 }
 
 pub(crate) async fn replies(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     ids: &[RecordId],
     most: usize,
 ) -> sqlx::Result<BTreeMap<RecordId, u64>> {

@@ -15,7 +15,7 @@ use crate::{columns, rows};
 const WINDOWS_SORTED: usize = 8;
 const MOST_SORTED: usize = 10_000;
 
-pub(crate) async fn scan(mut reader: Reader<'_>, scan: Scan<'_>) -> sqlx::Result<Slice> {
+pub(crate) async fn scan(mut reader: Reader, scan: Scan<'_>) -> sqlx::Result<Slice> {
     let Scan { selection, order, past, limit, window, max_bytes } = scan;
     let members = MOST_SORTED.min(WINDOWS_SORTED * window);
     let effort = Effort { window, is_glance: window <= limit, members };

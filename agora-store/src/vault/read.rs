@@ -63,7 +63,7 @@ impl EntryRow {
 }
 
 pub(super) async fn get(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     subject: &VaultSubject,
     artifact: &ArtifactId,
 ) -> sqlx::Result<Option<Vec<u8>>> {
@@ -79,7 +79,7 @@ pub(super) async fn get(
 }
 
 pub(super) async fn list(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     subject: &VaultSubject,
     after: Option<&ArtifactId>,
     limit: usize,
@@ -98,7 +98,7 @@ pub(super) async fn list(
 }
 
 pub(super) async fn list_deleted(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     subject: &VaultSubject,
     after: Option<Handle>,
     limit: usize,
@@ -120,7 +120,7 @@ pub(super) async fn list_deleted(
 }
 
 pub(super) async fn look_up(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     artifact: &ArtifactId,
     after: Option<Handle>,
     limit: usize,
@@ -155,7 +155,7 @@ pub(super) async fn look_up(
 }
 
 pub(super) async fn holdings(
-    mut reader: Reader<'_>,
+    mut reader: Reader,
     subject: Option<&VaultSubject>,
 ) -> sqlx::Result<Holdings> {
     let query = match subject {

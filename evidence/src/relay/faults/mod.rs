@@ -5,6 +5,7 @@ mod clock;
 mod crash;
 mod damage;
 mod full_disk;
+mod hog;
 mod interruption;
 mod overload;
 mod power;
@@ -65,6 +66,8 @@ enum Case {
     Crowd,
     /// 1,000 connections that each hold as much memory as they can
     Hoard,
+    /// One client that asks for the dearest selection in every way at once
+    Hog,
     /// A limit of 256 open files
     Descriptors,
     /// A wall clock that steps backwards and forwards
@@ -134,6 +137,7 @@ impl Trial {
             Case::Overload => self.overload().await,
             Case::Crowd => self.crowd().await,
             Case::Hoard => self.hoard().await,
+            Case::Hog => self.hog().await,
             Case::Descriptors => self.descriptors().await,
             Case::Clock => self.clock().await,
             Case::Sweep => self.sweep().await,
