@@ -83,4 +83,4 @@ pub use selection::{By, Filter, Order, Parameters, Query, Scope, Term, Use, Word
 pub use subject::Subject;
 pub use text_type::InvalidText;
 pub use topic::{Topic, TopicPattern};
-pub use turnstile::Turnstile;
+pub use turnstile::{Turns, Turnstile};

@@ -1,30 +1,48 @@
-//! Work whose cost is known only afterwards. A client's waits behind its own, not before others'.
+//! Turns at work whose cost is known only afterwards. Who waits holds no memory and no reader.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
-use crate::Claimant;
+use crate::{Claimant, Rank};
 
-/// A queue for each client. The shares of [pools](crate::Pool) bound their lengths.
-#[derive(Debug, Clone)]
+/// How many turns a [`Turnstile`] gives at once.
+#[derive(Debug, Clone, Copy)]
+pub struct Turns {
+    /// To one client, whose further requests wait behind its own and not before others'.
+    pub each_client: usize,
+    /// To all strangers who are held to a share.
+    pub strangers: usize,
+    /// To everyone else, whom strangers cannot keep waiting.
+    pub others: usize,
+}
+
+/// Queues for [`Turns`]. The shares of [pools](crate::Pool) bound their lengths.
+#[derive(Debug)]
 pub struct Turnstile {
-    at_once: usize,
-    queues: Arc<Mutex<HashMap<Claimant, Weak<Semaphore>>>>,
+    each_client: usize,
+    queues: Mutex<HashMap<Claimant, Weak<Semaphore>>>,
+    strangers: Semaphore,
+    others: Semaphore,
 }
 
 impl Turnstile {
-    /// Lets each client do so many things at once.
-    pub fn new(at_once: usize) -> Self {
-        Self { at_once, queues: Arc::default() }
+    /// With nobody waiting.
+    pub fn new(Turns { each_client, strangers, others }: Turns) -> Self {
+        let (strangers, others) = (Semaphore::new(strangers), Semaphore::new(others));
+        Self { each_client, queues: Mutex::default(), strangers, others }
     }
 
-    /// The turn lasts until the result is dropped. Whoever is held to no share needs none.
-    pub async fn pass(&self, claimant: Claimant) -> Option<OwnedSemaphorePermit> {
-        claimant.client?;
-        self.queue_of(claimant).acquire_owned().await.ok()
+    /// The turn lasts until the result is dropped.
+    pub async fn pass(&self, claimant: Claimant) -> impl Send {
+        if claimant.client.is_none() {
+            return (None, self.others.acquire().await);
+        }
+        let own = self.queue_of(claimant).acquire_owned().await;
+        let common = if claimant.rank == Rank::Stranger { &self.strangers } else { &self.others };
+        (Some(own), common.acquire().await)
     }
 
     fn queue_of(&self, claimant: Claimant) -> Arc<Semaphore> {
@@ -35,7 +53,7 @@ impl Turnstile {
         if queues.len() == queues.capacity() {
             queues.retain(|_, queue| queue.strong_count() > 0);
         }
-        let queue = Arc::new(Semaphore::new(self.at_once));
+        let queue = Arc::new(Semaphore::new(self.each_client));
         queues.insert(claimant, Arc::downgrade(&queue));
         queue
     }
@@ -48,24 +66,36 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::Rank;
 
-    fn client(number: u32) -> Claimant {
+    const TURNS: Turns = Turns { each_client: 2, strangers: 3, others: 4 };
+
+    fn stranger(number: u32) -> Claimant {
         Claimant { rank: Rank::Stranger, client: Some(Ipv4Addr::from_bits(number).into()) }
     }
 
+    fn take_all(turnstile: &Turnstile, claimant: Claimant) -> Vec<impl Send> {
+        std::iter::from_fn(|| turnstile.pass(claimant).now_or_never()).collect()
+    }
+
     #[test]
-    fn a_client_waits_only_for_itself_and_is_then_forgotten() {
-        let turnstile = Turnstile::new(2);
-        let pass = |claimant| turnstile.pass(claimant).now_or_never();
-        let (first, _second) = (pass(client(0)).unwrap(), pass(client(0)).unwrap());
+    fn a_client_leaves_turns_to_other_strangers_and_they_to_the_rest() {
+        let turnstile = Turnstile::new(TURNS);
+        let known = Claimant { rank: Rank::Known, ..stranger(1) };
+        let direct = Claimant { rank: Rank::Stranger, client: None };
+        let claimants = [stranger(1), stranger(2), stranger(3), known, direct, Claimant::OPERATOR];
+        let held = claimants.map(|claimant| take_all(&turnstile, claimant));
+        assert_eq!(held.map(|turns| turns.len()), [2, 1, 0, 2, 2, 0]);
+        assert_eq!(take_all(&turnstile, Claimant::OPERATOR).len(), 4);
+    }
+
+    #[test]
+    fn only_clients_without_a_turn_are_forgotten() {
+        let turnstile = Turnstile::new(TURNS);
+        let _held = take_all(&turnstile, stranger(0));
         for other in 1..1000 {
-            assert!(pass(client(other)).is_some());
+            assert_eq!(take_all(&turnstile, stranger(other)).len(), 1);
         }
         assert!(turnstile.queues.lock().len() < 10);
-        assert!([(); 3].map(|()| pass(Claimant::OPERATOR)).iter().all(Option::is_some));
-        assert!(pass(client(0)).is_none());
-        drop(first);
-        assert!(pass(client(0)).is_some());
+        assert!(take_all(&turnstile, stranger(0)).is_empty());
     }
 }

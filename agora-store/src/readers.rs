@@ -52,7 +52,7 @@ pub(crate) struct Reader(Option<(Interruptible, oneshot::Sender<Interruptible>)>
 
 impl Readers {
     pub(crate) fn new(condition: Arc<Condition>, options: SqliteConnectOptions) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8);
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(3, 8);
         let idle = Arc::default();
         tokio::spawn(close_unused(Arc::downgrade(&idle)));
         Self {

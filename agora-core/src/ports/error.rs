@@ -9,7 +9,7 @@ use crate::{Code, Refusal};
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     /// Too much is waiting. Try again shortly.
-    #[error("the store has too many writes waiting")]
+    #[error("the store has too much work waiting")]
     Busy,
     /// Reads go on, and writes will once there is room.
     #[error("the disk is full")]

@@ -30,7 +30,7 @@ pub trait Store: Cosignings + TopicLogs + Outbox + Sets + TransportState {
     /// The topics that are protected whatever the rules. One is here before its records are.
     fn protections(&self) -> &Protections;
 
-    /// How many reads it serves at once: two or more.
+    /// How many reads it serves at once: three or more.
     fn readers(&self) -> usize;
 
     /// What is wrong with it.

@@ -1,6 +1,7 @@
 //! What the subscribers of the same selection share: one reader of the log, and its latest finds.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use super::{Relay, Served};
 use crate::cursor::Cursors;
 use crate::entry::IndexEntry;
 use crate::ports::{Commit, Place, Position, Scan, Selection, StoreError, Which};
-use crate::{Claimant, Filter, Fingerprint, Order, Scope, Topic};
+use crate::{Claimant, Filter, Fingerprint, Order, Rank, Scope, Topic};
 
 /// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -26,6 +27,9 @@ const DELIVERY_BYTES: usize = 64 * 1024;
 const DELIVERY_ROWS: usize = 80;
 /// How many records that read looks at, if a filter passes some over.
 const DELIVERY_WINDOW: usize = 1024;
+/// Feeds that have served two clients read as a client of their own, so neither can hold one up.
+const SHARED: Claimant =
+    Claimant { rank: Rank::Stranger, client: Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) };
 /// About what it costs to wake one subscriber and write to its socket, on a slow core. Set too
 /// low, it lets deliveries take every core from the publishers.
 const WAKE_COST: Duration = Duration::from_micros(25);
@@ -134,7 +138,7 @@ struct Feed {
     interest: Arc<Interest>,
     /// Of its scope.
     fingerprint: Fingerprint,
-    /// In whose turns it reads. Once it has served two clients, neither can make it wait.
+    /// In whose turns it reads.
     claimant: Mutex<Claimant>,
     news: Notify,
     /// The commits that it has not begun to read: nothing before the first is its concern.
@@ -165,7 +169,10 @@ impl Feeds {
     ) -> (Arc<Interest>, watch::Receiver<Buffer>) {
         let (fingerprint, mut registry) = (interest.scope.fingerprint(), self.0.lock());
         if let Some(feed) = registry.by_interest.get(&interest) {
-            feed.claimant.lock().client.take_if(|founder| claimant.client != Some(*founder));
+            let mut reads_as = feed.claimant.lock();
+            if *reads_as != claimant {
+                *reads_as = SHARED;
+            }
             return (feed.interest.clone(), feed.buffer.subscribe());
         }
         // The head is read under the lock, so any later commit finds the feed and wakes it.

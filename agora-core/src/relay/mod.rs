@@ -57,8 +57,11 @@ use crate::policy::Policy;
 use crate::ports::{Clock, Commit, Destination, Store, StoreError, TopicUse, Transport};
 use crate::{
     Claimant, Health, Identity, KeyProof, NamedTokens, ProvenRequest, PublicKey, Refusal, Removal,
-    Turnstile,
+    Turns, Turnstile,
 };
+
+/// Enough to keep the store's readers busy.
+const SELECTIONS_AT_ONCE: usize = 8;
 
 /// What a [`Relay`] is made of.
 pub struct RelayParts {
@@ -115,7 +118,11 @@ impl Relay {
             health: Health::default(),
             rejections: Mutex::default(),
             feeds: Feeds::default(),
-            turnstile: Turnstile::new(store.readers() / 2),
+            turnstile: Turnstile::new(Turns {
+                each_client: store.readers() / 2,
+                strangers: store.readers() - 1,
+                others: SELECTIONS_AT_ONCE,
+            }),
             logs: Logs::default(),
             retractions: Retractions::default(),
             key_proofs: KeyProofs::new(clock.now()),
@@ -181,8 +188,8 @@ impl Relay {
         self.identity.keeps_local_topics
     }
 
-    /// Leaves half of the store's readers to other clients. Subscriptions pass it by themselves;
-    /// pass it before a page or a count.
+    /// Shares out the store's readers. Pass it before a page or a count; subscriptions do so by
+    /// themselves.
     pub fn turnstile(&self) -> &Turnstile {
         &self.turnstile
     }

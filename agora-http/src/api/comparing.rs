@@ -55,7 +55,7 @@ async fn reconcile(
         asked => asked.map_err(|error| Code::InvalidQuery.because(error))?,
     };
     let _slot = api.throttle.reads.take(claimant, 1)?;
-    let _turn = api.throttle.pages.wait(claimant).await?;
+    let _turn = api.page_turn(claimant).await?;
     let answer = api.relay.reconcile(&topic, &asked, visitor.caller).await?;
     Ok(([(CONTENT_TYPE, "application/octet-stream")], answer.as_bytes().to_vec()).into_response())
 }
@@ -111,6 +111,6 @@ async fn lookup(State(api): Shared, Extension(visitor): Extension<Visitor>, body
         code.because(format!("{:.300}", error.to_string()))
     })?;
     let _slot = api.throttle.reads.take(claimant, 1)?;
-    let _turn = api.throttle.pages.wait(claimant).await?;
+    let _turn = api.page_turn(claimant).await?;
     Ok(json_text(api.relay.lookup(&ids, brief, visitor.caller).await?.to_json()))
 }

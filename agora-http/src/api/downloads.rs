@@ -1,43 +1,32 @@
 //! Answers in memory: few large ones are made at once, and each counts until it has been sent.
 
-use agora_core::{Claimant, Pool, Rank, Turnstile};
+use agora_core::vault::MAX_ENTRY_BYTES;
+use agora_core::{Claimant, Pool, Turnstile};
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
-use tokio::sync::Semaphore;
 
+use super::Api;
 use super::error::{Answer, ApiError};
 use crate::shares::{cost_of, holding};
 
-/// Turns at making answers whose size is known only afterwards. Who waits holds no memory.
-pub(super) struct Turns {
-    memory: Pool,
-    largest_answer: usize,
-    /// Passed first, so that a client with many requests has only a few in the queues below.
-    turnstile: Turnstile,
-    strangers: Semaphore,
-    /// Apart, so that strangers cannot keep them waiting.
-    others: Semaphore,
-}
+const LARGEST_PAGE: usize = 3 << 20;
 
-impl Turns {
-    pub(super) fn new(
-        count: usize,
-        largest_answer: usize,
-        memory: Pool,
-        turnstile: Turnstile,
-    ) -> Self {
-        let (strangers, others) = (Semaphore::new(count), Semaphore::new(count));
-        Self { memory, largest_answer, turnstile, strangers, others }
+impl Api {
+    /// A turn at making a page, a count or the like.
+    pub(super) async fn page_turn(&self, claimant: Claimant) -> Answer<impl Send> {
+        self.turn(self.relay.turnstile(), claimant, LARGEST_PAGE).await
+    }
+
+    pub(super) async fn entry_turn(&self, claimant: Claimant) -> Answer<impl Send> {
+        self.turn(&self.throttle.entries, claimant, MAX_ENTRY_BYTES).await
     }
 
     /// A client that leaves its answers unread is refused before the next one is made.
-    pub(super) async fn wait(&self, claimant: Claimant) -> Answer<impl Send> {
-        let own = self.turnstile.pass(claimant).await;
-        let queue = if claimant.rank == Rank::Stranger { &self.strangers } else { &self.others };
-        let turn = queue.acquire().await.expect("it is never closed");
-        self.memory.check_share(claimant, cost_of(self.largest_answer))?;
-        Ok((own, turn))
+    async fn turn(&self, at: &Turnstile, claimant: Claimant, largest: usize) -> Answer<impl Send> {
+        let turn = at.pass(claimant).await;
+        self.throttle.memory.check_share(claimant, cost_of(largest))?;
+        Ok(turn)
     }
 }
 

@@ -104,7 +104,7 @@ impl Api {
     /// Joins the parts.
     pub fn new(parts: ApiParts) -> Self {
         let ApiParts { relay, vault, peers, host, role, backend, tokens, limits, exposure } = parts;
-        let (throttle, meters) = (Throttle::new(&limits, relay.turnstile().clone()), Meters::new());
+        let (throttle, meters) = (Throttle::new(&limits), Meters::new());
         Self {
             relay,
             vault,

@@ -25,7 +25,7 @@ pub(super) fn routes() -> Routes {
 async fn page(State(api): Shared, asked: Asked) -> Answer {
     let visitor = asked.visitor;
     let (query, parameters) = asked.open(&api, Use::Page)?;
-    let _turn = api.throttle.pages.wait(visitor.claimant()).await?;
+    let _turn = api.page_turn(visitor.claimant()).await?;
     Ok(json_text(api.relay.page_as_asked(&query, &parameters, visitor.caller).await?.to_json()))
 }
 
@@ -37,6 +37,6 @@ async fn page(State(api): Shared, asked: Asked) -> Answer {
 async fn count(State(api): Shared, asked: Asked) -> Answer<Json<Count>> {
     let visitor = asked.visitor;
     let (query, _) = asked.open(&api, Use::Count)?;
-    let _turn = api.throttle.pages.wait(visitor.claimant()).await?;
+    let _turn = api.page_turn(visitor.claimant()).await?;
     Ok(Json(api.relay.count(&query, visitor.caller).await?))
 }

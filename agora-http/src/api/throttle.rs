@@ -4,13 +4,11 @@ use std::net::IpAddr;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use agora_core::vault::MAX_ENTRY_BYTES;
-use agora_core::{Code, Pool, PoolSize, Turnstile};
+use agora_core::{Code, Pool, PoolSize, Turns, Turnstile};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::Limits;
-use super::downloads::Turns;
 use super::error::{Answer, ApiError};
 use super::visitor::Visitor;
 
@@ -21,11 +19,8 @@ const MEMORY: PoolSize = PoolSize { public: 96 << 20, reserve: 16 << 20, share: 
 const SUBMISSIONS: usize = 1024;
 /// Batches being verified at once.
 const BATCHES: usize = 16;
-/// Enough pages at once to keep the store's readers busy.
-const PAGE_TURNS: usize = 8;
-const LARGEST_PAGE: usize = 3 << 20;
 /// Reading an entry takes several copies of it, and a reader that the status may be waiting for.
-const ENTRY_TURNS: usize = 1;
+const ENTRY_TURNS: Turns = Turns { each_client: 1, strangers: 1, others: 1 };
 /// Rested clients are forgotten after this many charges, which bounds the table.
 const CHARGES_BETWEEN_CLEANINGS: u32 = 16_384;
 
@@ -37,12 +32,11 @@ pub(super) struct Throttle {
     pub(super) submissions: Pool,
     pub(super) batches: Pool,
     pub(super) streams: Pool,
-    pub(super) pages: Turns,
-    pub(super) entries: Turns,
+    pub(super) entries: Turnstile,
 }
 
 impl Throttle {
-    pub(super) fn new(limits: &Limits, selecting: Turnstile) -> Self {
+    pub(super) fn new(limits: &Limits) -> Self {
         let rate = |what, per_second, burst| Rate {
             what,
             burst,
@@ -63,13 +57,7 @@ impl Throttle {
             submissions: Pool::new("records at once", places(SUBMISSIONS)),
             batches: Pool::new("large batches and vault entries at once", places(BATCHES)),
             streams: Pool::new("streams, each of which can carry many topics", streams),
-            pages: Turns::new(PAGE_TURNS, LARGEST_PAGE, memory.clone(), selecting),
-            entries: Turns::new(
-                ENTRY_TURNS,
-                MAX_ENTRY_BYTES,
-                memory.clone(),
-                Turnstile::new(ENTRY_TURNS),
-            ),
+            entries: Turnstile::new(ENTRY_TURNS),
             memory,
         }
     }

@@ -103,7 +103,7 @@ async fn invoke_list(State(api): Shared, _: FromDaemon, body: Body) -> Answer<Js
 )]
 async fn invoke_get(State(api): Shared, _: FromDaemon, body: Body) -> Answer {
     let ArtifactRequest { subject, artifact } = daemons_request(&api, body).await?;
-    let _turn = api.throttle.entries.wait(DAEMON).await?;
+    let _turn = api.entry_turn(DAEMON).await?;
     Ok(json_text(api.vault.get(&subject, &artifact).await?))
 }
 

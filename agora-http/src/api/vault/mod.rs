@@ -123,7 +123,7 @@ async fn get(
     let credentials = Credentials::shown(visitor, &headers)?;
     let (subject, artifact) = (named(&subject)?, named(&artifact)?);
     credentials.spend(&api.vault, Access::Get(&subject, &artifact), b"")?;
-    let _turn = api.throttle.entries.wait(credentials.claimant).await?;
+    let _turn = api.entry_turn(credentials.claimant).await?;
     let entry = json_text(api.vault.get(&subject, &artifact).await?);
     Ok((Extension(credentials.claimant), entry).into_response())
 }
@@ -166,7 +166,7 @@ async fn look_up(
     Params(Paging { since, limit }): Params<Paging>,
 ) -> Answer {
     let (artifact, limit) = (named(&artifact)?, limit.unwrap_or(Query::DEFAULT_LIMIT));
-    let _turn = api.throttle.entries.wait(visitor.claimant()).await?;
+    let _turn = api.entry_turn(visitor.claimant()).await?;
     Ok(json_text(api.vault.look_up(&artifact, since.as_deref(), limit).await?))
 }
 

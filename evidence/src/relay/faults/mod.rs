@@ -66,7 +66,7 @@ enum Case {
     Crowd,
     /// 1,000 connections that each hold as much memory as they can
     Hoard,
-    /// One client that asks for the dearest selection in every way at once
+    /// One stranger, and then 25, who ask for the dearest selection in every way at once
     Hog,
     /// A limit of 256 open files
     Descriptors,
