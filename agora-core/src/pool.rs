@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::{Caller, Code, Refusal, Rights};
 
 /// How far into a pool's reserves a claimant may reach.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rank {
     /// Has proved nothing.
     Stranger,

@@ -2,11 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::ports::StoreError;
 use crate::{Claimant, Rank};
+
+/// Less than the time between a stream's heartbeats, each of which gives up its place.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// How many turns a [`Turnstile`] gives at once.
 #[derive(Debug, Clone, Copy)]
@@ -35,14 +40,18 @@ impl Turnstile {
         Self { each_client, queues: Mutex::default(), strangers, others }
     }
 
-    /// The turn lasts until the result is dropped.
-    pub async fn pass(&self, claimant: Claimant) -> impl Send {
-        if claimant.client.is_none() {
-            return (None, self.others.acquire().await);
-        }
-        let own = self.queue_of(claimant).acquire_owned().await;
-        let common = if claimant.rank == Rank::Stranger { &self.strangers } else { &self.others };
-        (Some(own), common.acquire().await)
+    /// The turn lasts until the result is dropped. [`StoreError::Busy`] after ten seconds.
+    pub async fn pass(&self, claimant: Claimant) -> Result<impl Send, StoreError> {
+        let queueing = async {
+            if claimant.client.is_none() {
+                return (None, self.others.acquire().await);
+            }
+            let own = self.queue_of(claimant).acquire_owned().await;
+            let common =
+                if claimant.rank == Rank::Stranger { &self.strangers } else { &self.others };
+            (Some(own), common.acquire().await)
+        };
+        tokio::time::timeout(PATIENCE, queueing).await.map_err(|_| StoreError::Busy)
     }
 
     fn queue_of(&self, claimant: Claimant) -> Arc<Semaphore> {
@@ -77,8 +86,8 @@ mod tests {
         std::iter::from_fn(|| turnstile.pass(claimant).now_or_never()).collect()
     }
 
-    #[test]
-    fn a_client_leaves_turns_to_other_strangers_and_they_to_the_rest() {
+    #[tokio::test(start_paused = true)]
+    async fn a_client_leaves_turns_to_other_strangers_and_they_to_the_rest() {
         let turnstile = Turnstile::new(TURNS);
         let known = Claimant { rank: Rank::Known, ..stranger(1) };
         let direct = Claimant { rank: Rank::Stranger, client: None };
@@ -88,14 +97,14 @@ mod tests {
         assert_eq!(take_all(&turnstile, Claimant::OPERATOR).len(), 4);
     }
 
-    #[test]
-    fn only_clients_without_a_turn_are_forgotten() {
+    #[tokio::test(start_paused = true)]
+    async fn only_clients_without_a_turn_are_forgotten() {
         let turnstile = Turnstile::new(TURNS);
         let _held = take_all(&turnstile, stranger(0));
         for other in 1..1000 {
             assert_eq!(take_all(&turnstile, stranger(other)).len(), 1);
         }
         assert!(turnstile.queues.lock().len() < 10);
-        assert!(take_all(&turnstile, stranger(0)).is_empty());
+        assert!(matches!(turnstile.pass(stranger(0)).await, Err(StoreError::Busy)));
     }
 }

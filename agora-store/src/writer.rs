@@ -231,6 +231,8 @@ impl<S> Session<S> {
         while let Some(Some(task)) = queue.recv().await {
             task(&mut self).await;
         }
+        // Closing does so too, but not while an interrupted reader has yet to close.
+        let _ = self.truncate_log().await;
         if let Err(error) = self.db.close().await {
             tracing::warn!(%error, "the database did not close cleanly");
         }

@@ -15,7 +15,7 @@ use super::{Relay, Served};
 use crate::cursor::Cursors;
 use crate::entry::IndexEntry;
 use crate::ports::{Commit, Place, Position, Scan, Selection, StoreError, Which};
-use crate::{Claimant, Filter, Fingerprint, Order, Rank, Scope, Topic};
+use crate::{Claimant, Filter, Fingerprint, Order, Scope, Topic};
 
 /// What a feed keeps for subscribers that are a little behind, and what all feeds keep.
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -27,9 +27,8 @@ const DELIVERY_BYTES: usize = 64 * 1024;
 const DELIVERY_ROWS: usize = 80;
 /// How many records that read looks at, if a filter passes some over.
 const DELIVERY_WINDOW: usize = 1024;
-/// Feeds that have served two clients read as a client of their own, so neither can hold one up.
-const SHARED: Claimant =
-    Claimant { rank: Rank::Stranger, client: Some(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) };
+/// The client that feeds of threads read as, once they have served two.
+const SHARED: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 /// About what it costs to wake one subscriber and write to its socket, on a slow core. Set too
 /// low, it lets deliveries take every core from the publishers.
 const WAKE_COST: Duration = Duration::from_micros(25);
@@ -91,7 +90,7 @@ impl Relay {
         through: Position,
         claimant: Claimant,
     ) -> Result<Delivery, StoreError> {
-        let _turn = self.turnstile.pass(claimant).await;
+        let _turn = self.turnstile.pass(claimant).await?;
         let scan = Scan {
             selection: Selection { scope, filter, which: Which::Shown, through },
             order: Order::default(),
@@ -169,10 +168,7 @@ impl Feeds {
     ) -> (Arc<Interest>, watch::Receiver<Buffer>) {
         let (fingerprint, mut registry) = (interest.scope.fingerprint(), self.0.lock());
         if let Some(feed) = registry.by_interest.get(&interest) {
-            let mut reads_as = feed.claimant.lock();
-            if *reads_as != claimant {
-                *reads_as = SHARED;
-            }
+            feed.share_with(claimant);
             return (feed.interest.clone(), feed.buffer.subscribe());
         }
         // The head is read under the lock, so any later commit finds the feed and wakes it.
@@ -262,6 +258,17 @@ async fn run(relay: Arc<Relay>, feed: Arc<Feed>) {
 }
 
 impl Feed {
+    /// Neither of two clients can then hold it up with requests of their own. Only a thread makes
+    /// reading the news dear enough to need a share.
+    fn share_with(&self, other: Claimant) {
+        let mut own = self.claimant.lock();
+        if *own != other {
+            let is_dear = !self.interest.filter.threads.is_empty();
+            let has_share = is_dear && own.client.and(other.client).is_some();
+            *own = Claimant { rank: own.rank.max(other.rank), client: has_share.then_some(SHARED) };
+        }
+    }
+
     async fn retire_when_deserted(self: &Arc<Self>, relay: &Relay) {
         loop {
             self.buffer.closed().await;

@@ -1,7 +1,7 @@
 //! Answers in memory: few large ones are made at once, and each counts until it has been sent.
 
 use agora_core::vault::MAX_ENTRY_BYTES;
-use agora_core::{Claimant, Pool, Turnstile};
+use agora_core::{Claimant, Pool, Refusal, Turnstile};
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
@@ -24,7 +24,7 @@ impl Api {
 
     /// A client that leaves its answers unread is refused before the next one is made.
     async fn turn(&self, at: &Turnstile, claimant: Claimant, largest: usize) -> Answer<impl Send> {
-        let turn = at.pass(claimant).await;
+        let turn = at.pass(claimant).await.map_err(Refusal::from)?;
         self.throttle.memory.check_share(claimant, cost_of(largest))?;
         Ok(turn)
     }

@@ -121,7 +121,7 @@ async fn a_stream_that_has_no_room_ends_and_can_be_resumed() {
 async fn a_clients_selections_wait_behind_its_own_and_hold_up_nobody_else() {
     let relay = behind_a_proxy().await;
     let since = relay.cursor("topics/t/records").await;
-    relay.publish(comment("t", "old")).await;
+    let root = relay.publish(comment("t", "old")).await;
     let hog = Claimant { rank: Rank::Stranger, client: Some([192, 0, 2, 1].into()) };
     let take_turn = || relay.relay.turnstile().pass(hog).now_or_never();
     let turns: Vec<_> = std::iter::from_fn(take_turn).collect();
@@ -131,8 +131,10 @@ async fn a_clients_selections_wait_behind_its_own_and_hold_up_nobody_else() {
     };
     let from_the_start = format!("subscribe?since={since}");
     let (shared, own) = (ask(1, "subscribe?q=new").await, ask(1, "subscribe?q=word").await);
-    let joined = ask(2, "subscribe?q=new").await.unwrap();
-    relay.publish(comment("t", "new word")).await;
+    let thread = format!("subscribe?thread={root}");
+    let _founder = ask(1, &thread).await;
+    let joined = [ask(2, "subscribe?q=new").await, ask(2, &thread).await];
+    relay.publish(comment("t", "new word").with("record/parent", json!(root))).await;
 
     let mut held: Vec<_> = ["records", "count"]
         .repeat(10)
@@ -143,7 +145,9 @@ async fn a_clients_selections_wait_behind_its_own_and_hold_up_nobody_else() {
         .collect();
     held.push(hears(ask(1, &from_the_start).await.unwrap(), r#""old""#).boxed_local());
     let others = async {
-        hears(joined, "new word").await;
+        for stream in joined {
+            hears(stream.unwrap(), "new word").await;
+        }
         hears(shared.unwrap(), "new word").await;
         hears(ask(2, &from_the_start).await.unwrap(), r#""old""#).await;
         for route in ["records", "count"].repeat(10) {

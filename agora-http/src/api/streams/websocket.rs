@@ -49,11 +49,9 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
     loop {
         let event = tokio::select! {
             event = stream.next() => event,
-            heard = socket.recv() => match heard {
-                // Flushing sends the pong, or the answer to a goodbye, before more is read.
-                Some(Ok(_)) => { socket.flush().await?; continue }
-                Some(Err(error)) => return fail(socket, &error).await,
-                None => return Ok(()),
+            end = listen(&mut socket) => return match end {
+                Ok(()) => Ok(()),
+                Err(error) => fail(socket, &error).await,
             },
         };
         let mut unsent = None;
@@ -80,6 +78,15 @@ async fn converse(mut socket: WebSocket, mut stream: Stream) -> Result<(), axum:
         socket.send_all(&mut stream::iter(messages.into_iter().map(Ok))).await?;
         drop(unsent);
     }
+}
+
+/// Until the client is gone. It does not return for each frame, which would end a read of the store.
+async fn listen(socket: &mut WebSocket) -> Result<(), axum::Error> {
+    while socket.recv().await.transpose()?.is_some() {
+        // This sends the pong, or the answer to a goodbye, before more is read.
+        socket.flush().await?;
+    }
+    Ok(())
 }
 
 async fn fail(mut socket: WebSocket, error: &axum::Error) -> Result<(), axum::Error> {

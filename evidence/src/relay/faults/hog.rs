@@ -19,7 +19,7 @@ const CROWD: usize = 25;
 const AT_ONCE: usize = 50;
 /// Counts are left after this long, whether or not they are answered.
 const IMPATIENCE: Duration = Duration::from_millis(50);
-const LENGTH: Duration = Duration::from_secs(10);
+const LENGTH: Duration = Duration::from_secs(8);
 const QUICK: Duration = Duration::from_millis(500);
 
 /// From the stranger of this number, or else from a direct client.
