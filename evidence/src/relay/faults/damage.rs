@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Context, bail, ensure};
 
 use super::Trial;
+use super::checkpoints::Checkpoints;
 use super::reader::Reader;
 use crate::relay::server::Site;
 
@@ -26,6 +27,8 @@ impl Trial {
     pub(super) async fn damage(&self) -> anyhow::Result<String> {
         let server = self.site("")?.start().await?;
         let stored = self.fill(&server, TOPIC, 5000).await?;
+        // This seals the full tiles, which the next start would otherwise have to write.
+        Checkpoints::new(TOPIC).note(&mut server.link().await?).await?;
         let mut site = server.stop().await?;
         for name in [RELAY, VAULT] {
             let path = site.data().join(name);
