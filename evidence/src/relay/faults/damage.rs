@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use super::Trial;
 use super::checkpoints::Checkpoints;
 use super::reader::Reader;
+use crate::relay::load::until;
 use crate::relay::server::Site;
 
 const TOPIC: &str = "damage";
@@ -27,8 +28,12 @@ impl Trial {
     pub(super) async fn damage(&self) -> anyhow::Result<String> {
         let server = self.site("")?.start().await?;
         let stored = self.fill(&server, TOPIC, 5000).await?;
-        // This seals the full tiles, which the next start would otherwise have to write.
+        // Nothing may be left for a start to write: a checkpoint seals the full tiles, and the
+        // first sweep gives the free pages back.
         Checkpoints::new(TOPIC).note(&mut server.link().await?).await?;
+        let server = server.stop().await?.start().await?;
+        until("a sweep", async || Ok(server.status().await?["activity"]["last_sweep"].is_object()))
+            .await?;
         let mut site = server.stop().await?;
         for name in [RELAY, VAULT] {
             let path = site.data().join(name);
