@@ -73,6 +73,7 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use futures_util::FutureExt;
+    use tokio::task::coop::unconstrained;
 
     use super::*;
 
@@ -83,7 +84,7 @@ mod tests {
     }
 
     fn take_all(turnstile: &Turnstile, claimant: Claimant) -> Vec<impl Send> {
-        std::iter::from_fn(|| turnstile.pass(claimant).now_or_never()).collect()
+        std::iter::from_fn(|| unconstrained(turnstile.pass(claimant)).now_or_never()).collect()
     }
 
     #[tokio::test(start_paused = true)]

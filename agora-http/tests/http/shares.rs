@@ -9,6 +9,7 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::task::coop::unconstrained;
 
 use crate::fixture::{
     OPERATOR, PATIENCE, Setup, TestRelay, answer, by, comment, eventually, key, refusal, settings,
@@ -123,7 +124,7 @@ async fn a_clients_selections_wait_behind_its_own_and_hold_up_nobody_else() {
     let since = relay.cursor("topics/t/records").await;
     let root = relay.publish(comment("t", "old")).await;
     let hog = Claimant { rank: Rank::Stranger, client: Some([192, 0, 2, 1].into()) };
-    let take_turn = || relay.relay.turnstile().pass(hog).now_or_never();
+    let take_turn = || unconstrained(relay.relay.turnstile().pass(hog)).now_or_never();
     let turns: Vec<_> = std::iter::from_fn(take_turn).collect();
     let ask = |client, route: &str| from(client, relay.get(&format!("topics/t/{route}"))).send();
     let hears = async |mut stream: Response, word: &str| {
