@@ -151,7 +151,7 @@ test("a spammer is found, cleared away, and cleared from another relay too", asy
   const saved = `\ufeff${(await download(page, "Save decisions")).replaceAll("\n", "\r\n\r\n")}`;
   const there = await openAsOperator(t, other);
   await press(there, "Spam");
-  await sees(there, "No record has been refused");
+  await sees(there, "No record has been refused since the relay started");
   await choose(there, join(folderWith({ saved }), "saved"));
   await sees(there, "The file has 2 erasures");
   await press(there, "Take them");

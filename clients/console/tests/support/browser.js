@@ -154,7 +154,8 @@ export const write = (page, label, text, scope = {}) =>
   );
 
 /** Gives the file to the page's one file field. */
-export const choose = async (page, path) => (await page.$(">>> [type=file]")).uploadFile(path);
+export const choose = async (page, path) =>
+  (await page.waitForSelector(">>> [type=file]")).uploadFile(path);
 
 /** Presses `name`, and gives the text of the file that the page then hands to the browser. */
 export async function download(page, name) {
