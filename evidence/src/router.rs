@@ -25,7 +25,7 @@ const SIGNATURE_BASE_LEN: usize = 512;
 /// What a message's text has besides the bytes that its signature covers.
 const UNSIGNED_LEN: usize = 146;
 
-const MAX_COST: f64 = 1.5;
+const MAX_COST: f64 = 1.4;
 const MAX_RECIPIENT_EFFECT: f64 = 0.2;
 const MAX_MEMORY_GROWTH: f64 = 0.1;
 
@@ -56,7 +56,8 @@ struct Shape {
     connections: usize,
 }
 
-/// The cost of a plain send, and how much 128 recipients add to a send of the same length.
+/// The cost of a send from one sender or from many, whichever is more, and how much 128 recipients
+/// add to a send of the same length.
 fn send_costs(registry: &Registry) -> anyhow::Result<(f64, f64)> {
     let plain = Shape { senders: 1, recipients: 1, body_len: BODY_LEN, connections: CONNECTIONS };
     // Each further recipient takes its id, two quotes and a comma; a body grows by a third.
@@ -95,12 +96,12 @@ fn send_costs(registry: &Registry) -> anyhow::Result<(f64, f64)> {
             percentile(times, 50),
         );
     }
-    let [(_, plain), (wide, _), (padded, _), ..] = &samples;
+    let [(_, plain), (wide, _), (padded, _), _, (_, many)] = &samples;
     let effects: Vec<_> =
         wide.iter().zip(padded).map(|(a, b)| a.div_duration_f64(*b) - 1.0).collect();
     let effect = percentile(&effects, 50);
     println!("  128 recipients against 1, at the same length: {:+.1}%", effect * 100.0);
-    Ok((percentile(plain, 50), effect))
+    Ok((percentile(plain, 50).max(percentile(many, 50)), effect))
 }
 
 /// The Router's CPU time for one send, and the time of two bare verifications of the same lengths.
