@@ -29,9 +29,7 @@ pub(super) struct Open {
     basis: Basis,
     first: Position,
     /// The first that waits for the operator.
-    missing: Option<Position>,
-    /// Its id.
-    pub(super) missing_id: Option<RecordId>,
+    pub(super) missing: Option<(Position, RecordId)>,
     /// Whether the topic's past was to be shared.
     shares_past: bool,
     /// How far it went.
@@ -140,8 +138,7 @@ struct Pass {
     /// The first record that is not settled.
     first: Option<Position>,
     /// The first that waits for the operator.
-    missing: Option<Position>,
-    missing_id: Option<RecordId>,
+    missing: Option<(Position, RecordId)>,
     /// What is left of the order, once it has met a pending record.
     rest: Option<Order>,
 }
@@ -161,8 +158,7 @@ impl Pass {
                 (Standing::Unsent, None) if rooms.is_followed() => chosen.push(key),
                 (Standing::Unshared, None) if rooms.shares_past() => chosen.push(key),
                 (_, Some(_)) => chosen.push(key),
-                (_, None) if self.missing.is_some() => {}
-                (_, None) => (self.missing, self.missing_id) = (Some(place), Some(id)),
+                (_, None) => self.missing = self.missing.or(Some((place, id))),
             }
         }
         chosen
@@ -246,7 +242,7 @@ impl Comparer<'_> {
         let last = last.filter(|last| {
             last.basis == basis && last.shares_past == shares_past && rooms.order().is_none()
         });
-        let Pass { reached, first, missing, missing_id, rest } =
+        let Pass { reached, first, missing, rest } =
             self.go_through(topic, &rooms, start, last, busy).await?;
         let through = first.map_or(reached, |first| first - 1);
         if let Some(own) = rooms.own.filter(|own| through != start || own.order != rest) {
@@ -254,7 +250,7 @@ impl Comparer<'_> {
             let change = Change::Compared { compared, obeyed: own.order, rest };
             ledger.change(own.number, change, clock.now()).await?;
         }
-        Ok(first.map(|first| Open { basis, first, missing, missing_id, shares_past, reached }))
+        Ok(first.map(|first| Open { basis, first, missing, shares_past, reached }))
     }
 
     /// Deals with the records past `start`.
@@ -269,7 +265,7 @@ impl Comparer<'_> {
         let cohort = Cohort::Topic(topic.clone(), None);
         let intent =
             Intent { salt: Some(b64::encode(random_bytes::<9>())), ..self.context.intent() };
-        let reported = last.as_ref().and_then(|last| last.missing);
+        let reported = last.as_ref().and_then(|last| last.missing).map(|(place, _)| place);
         let is_reported = |one: &(Position, Key, Standing, RecordId)| {
             Some(one.0) == reported && one.2 == Standing::Removed
         };

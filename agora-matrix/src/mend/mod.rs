@@ -58,6 +58,6 @@ impl Findings {
 
     /// The topics whose missing records wait for the operator, each with the first of those.
     pub(crate) fn reported(&self) -> impl Iterator<Item = (&Topic, RecordId)> {
-        self.open.iter().filter_map(|(topic, open)| Some((topic, open.missing_id?)))
+        self.open.iter().filter_map(|(topic, open)| Some((topic, open.missing?.1)))
     }
 }
